@@ -1,4 +1,7 @@
-"""Runs saved by earlier releases must open, whole, in this one. Never regenerate these fixtures."""
+"""Runs saved by earlier releases must open, whole, in this one. Never regenerate these fixtures.
+
+Only the public API is used here, so that no change to the internals has a reason to touch this file.
+"""
 
 import json
 import shutil
@@ -7,24 +10,129 @@ from pathlib import Path
 import pytest
 
 import tf_summarizer as tfs
-from tests import support
+from tests.support import metrics
+from tf_summarizer.config import (
+    VAE,
+    Config,
+    Data,
+    Decode,
+    Dialog,
+    DraftRefine,
+    Extractive,
+    Meta,
+    Monitor,
+    PreSumm,
+    ReviewGenerator,
+    Seq2Seq,
+    Size,
+    Train,
+)
 from tf_summarizer.config.overrides import override
 
 FIXTURES = Path(__file__).parent / "fixtures"
+RUNS = sorted(path.name for path in FIXTURES.glob("format-*"))
 
 
-@pytest.mark.parametrize("name", sorted(path.name for path in FIXTURES.glob("format-*")))
-def test_a_saved_run_gives_its_logged_text_and_resumes(name, tmp_path):
-    path = Path(shutil.copytree(FIXTURES / name, tmp_path / "run"))
-    run = tfs.load_run(path)
-    logged = [
-        json.loads(line) for line in (path / f"predictions/step-{run.step}.jsonl").read_text().splitlines()
-    ]
-    assert [row["summary"] for row in run.evaluate().rows] == [row["summary"] for row in logged]
+def typed(model, file, steps, rate, decode=None, **lengths):
+    return Config(
+        model=model,
+        data=Data(train=file, validation=file, **lengths),
+        train=Train(
+            max_steps=steps, learning_rate=rate, precision="float32", log_every=steps, eval_every=steps
+        ),
+        monitor=Monitor(bertscore_model=None),
+        decode=Decode(**(decode or {"max_length": 8})),
+    )
 
-    last = support.metrics(path, "validation")[-1]
-    longer = override(run.config, [f"train.max_steps={last['step'] + 1}"])
-    tfs.fit(longer, path, train=FIXTURES / "train.jsonl", validation=FIXTURES / "train.jsonl")
-    resumed = support.metrics(path, "validation")[-1]
+
+# The configs that made the runs, with most keys unset. The pretrained models that they name are gone.
+SHORT = {"max_source_length": 72, "max_target_length": 16}
+LATENT = {"pretrained": "tiny-bert", "decoder": "tiny-gpt2", "latent_size": 8}
+EPISODES = {"adapter_size": 8, "support_size": 2, "query_size": 2, "inner_steps": 1, "validation_steps": 1}
+TYPED = {
+    "format-1-extractive": typed(
+        Extractive(pretrained="tiny-bert", head_layers=1), "extracts.jsonl", 40, 0.01, {"num_sentences": 1}
+    ),
+    "format-1-presumm": typed(
+        PreSumm(pretrained="tiny-bert", decoder_layers=1, topics=4), "train.jsonl", 400, 0.02
+    ),
+    "format-1-adapters": typed(Seq2Seq(pretrained="tiny-t5", adapter_size=8), "train.jsonl", 400, 0.03),
+    "format-1-meta": typed(Meta(pretrained="tiny-t5", **EPISODES), "train.jsonl", 150, 0.03),
+    "format-1-meta-presumm": typed(Meta(pretrained="format-1-presumm", **EPISODES), "train.jsonl", 20, 0.003),
+    "format-1-vae": typed(VAE(**LATENT, beta=0.05), "sentences.jsonl", 400, 0.02, **SHORT),
+    "format-1-dialog": typed(
+        Dialog(**LATENT), "dialogs.jsonl", 400, 0.02, {"max_length": 8, "num_responses": 2}, **SHORT
+    ),
+    "format-1-review": typed(
+        ReviewGenerator(size=Size(width=8, vocabulary=320), vector_size=4), "reviews.jsonl", 300, 0.03
+    ),
+    "format-1-translation": typed(
+        DraftRefine(pretrained="tiny-bert", decoder_layers=1, translate=True),
+        "train.jsonl",
+        400,
+        0.02,
+        **SHORT,
+    ),
+}
+
+
+def slow_except(names, *quick):
+    return [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in names]
+
+
+@pytest.fixture
+def path(name, tmp_path, monkeypatch):
+    """A copy of the run, in a working directory that has the files its config names."""
+    for file in FIXTURES.glob("*.jsonl"):
+        shutil.copy(file, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return Path(shutil.copytree(FIXTURES / name, tmp_path / "run"))
+
+
+def assert_resumes(config, path):
+    """The rate has fallen almost to zero, so one more step must leave the loss near where it was."""
+    last = metrics(path, "validation")[-1]
+    tfs.fit(override(config, [f"train.max_steps={last['step'] + 1}"]), path)
+    *_, before, resumed = metrics(path, "validation")
+    assert before == last
     assert resumed["step"] == last["step"] + 1
     assert resumed["loss"] == pytest.approx(last["loss"], rel=0.02)
+    assert resumed["loss"] != last["loss"]
+
+
+@pytest.mark.parametrize("name", RUNS)
+def test_a_saved_run_gives_its_logged_output(name, path):
+    run = tfs.load_run(path)
+    evaluation = run.evaluate()
+    logged = (path / f"predictions/step-{run.step}.jsonl").read_text("utf-8").splitlines()
+    for row, expected in zip(evaluation.rows, map(json.loads, logged), strict=True):
+        for field in expected.keys() & {"id", "summary", "stop_reason", "draft", "indices", "responses"}:
+            assert row[field] == expected[field]
+        if "sentence_scores" in expected:
+            assert row["sentence_scores"] == pytest.approx(expected["sentence_scores"], abs=1e-4)
+    last = metrics(path, "validation")[-1]
+    for measure in last.keys() & evaluation.scores.keys() & {"kl", "response_nll", "perplexity"}:
+        assert evaluation.scores[measure] == pytest.approx(last[measure], rel=1e-3)
+
+
+@pytest.mark.parametrize("name", slow_except(RUNS, "format-1-t5", "format-1-bart", "format-1-draft-refine"))
+def test_a_saved_run_resumes_with_its_stored_config(name, path):
+    assert_resumes(tfs.load_run(path).config, path)
+
+
+@pytest.mark.parametrize(
+    "name", slow_except(["format-1-extractive", "format-1-presumm", "format-1-review"], "format-1-extractive")
+)
+def test_a_saved_run_resumes_with_the_config_as_it_was_typed(name, path):
+    assert_resumes(TYPED[name], path)
+
+
+@pytest.mark.parametrize("name", TYPED)
+def test_unset_keys_keep_the_values_that_a_run_was_trained_with(name, path):
+    """The run is finished, so this only costs the check that comes before resuming."""
+    stored, logged = json.loads((path / "config.json").read_bytes()), metrics(path)
+    tfs.fit(TYPED[name], path)
+    after = json.loads((path / "config.json").read_bytes())
+    for section in ("model", "data", "train", "monitor", "decode"):
+        assert {key: after[section][key] for key in stored[section]} == stored[section]
+    assert metrics(path) == logged
