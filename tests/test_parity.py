@@ -1,10 +1,12 @@
 """Our backbones and search beside PyTorch transformers, on files that transformers wrote."""
 
 import dataclasses
+import json
 
 import numpy as np
 import pytest
 import tensorflow as tf
+from safetensors.numpy import load_file, save_file
 
 import tf_summarizer as tfs
 from tests import support, toy
@@ -34,8 +36,20 @@ TINY = {
     "distilbert": ("distilbert", {"dim": 32, "n_heads": 2, "hidden_dim": 48, "n_layers": 2}),
     "t5": ("t5", T5),
     "flan-t5": ("t5", T5 | {"feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}),
+    "gated t5": ("t5", T5 | {"feed_forward_proj": "gated-gelu"}),
+    "untied t5": ("t5", T5 | {"tie_word_embeddings": False}),
     "unscaled t5": ("t5", T5 | {"tie_word_embeddings": False}),
     "bart": ("bart", BART | {"scale_embedding": True}),
+    "untied bart": ("bart", BART | {"tie_word_embeddings": False}),
+    "gpt2": ("gpt2", support.ARCHITECTURES["gpt2"] | {"n_layer": 2, "n_positions": 200}),
+}
+# For each model type, its config's keys for the number of layers and for the feed-forward size.
+SIZE_KEYS = {
+    **dict.fromkeys(("bert", "roberta", "xlm-roberta"), ("num_hidden_layers", "intermediate_size")),
+    "distilbert": ("n_layers", "hidden_dim"),
+    "t5": ("num_layers", "d_ff"),
+    "bart": ("decoder_layers", "decoder_ffn_dim"),
+    "gpt2": ("n_layer", "n_inner"),
 }
 TEXTS = [
     "Heavy rain closed the river road on Monday, and the town's two schools stayed shut. " * 9,
@@ -52,8 +66,9 @@ def tiny(name, folder):
     config = transformers.AutoConfig.for_model(kind, vocab_size=support.VOCABULARY, **options)
     torch.manual_seed(0)
     family = transformers.AutoModelForMaskedLM if kind in ENCODERS else transformers.AutoModelForSeq2SeqLM
-    model = family.from_config(config).eval()
-    if name == "flan-t5":  # transformers 5 ties every new T5, but keeps a loaded Flan-T5's own output layer
+    model = (transformers.AutoModelForCausalLM if kind == "gpt2" else family).from_config(config).eval()
+    # Transformers 5 ties every new T5, but keeps a loaded one's own output layer.
+    if name in ("flan-t5", "untied t5"):
         model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.shared.weight))
     with torch.no_grad():
         for tensor in model.parameters():
@@ -99,9 +114,91 @@ def check_logits(name, reference):
     return run
 
 
-@pytest.mark.parametrize("name", ["bert", "distilbert", "roberta", "xlm-roberta"])
-def test_encoder_states(name, tmp_path):
-    check_encoder(tmp_path, tiny(name, tmp_path).base_model)
+def check_gpt2(name, reference):
+    pretrained = fetch(str(name), ["gpt2"], "this test")
+    model = Gpt2(pretrained.architecture)
+    import_weights(model.weights, pretrained.weight_files, model.naming(), "test")
+    ids = pad([text.ids for text in pretrained.tokenizer.encode(TEXTS, 190)])
+    states = model.teacher_force(tf.zeros([2, 1]), tf.constant(ids), Context())
+    assert_close(model.logits(states, Context()), reference(**inputs(ids)).logits, ids >= 0)
+
+
+def check(folder, reference):
+    kind = reference.config.model_type
+    if kind in ENCODERS:
+        check_encoder(folder, reference.base_model)
+    else:
+        (check_gpt2 if kind == "gpt2" else check_logits)(folder, reference)
+
+
+@pytest.mark.parametrize("name", [name for name in TINY if name != "untied bart"])
+def test_outputs(name, tmp_path):
+    check(tmp_path, tiny(name, tmp_path))
+
+
+def test_a_bart_with_its_own_output_layer(tmp_path):
+    reference = tiny("untied bart", tmp_path)
+    with torch.no_grad():
+        for stack in (reference.model.encoder, reference.model.decoder):
+            stack.embed_tokens.weight.copy_(reference.model.shared.weight)
+    reference.save_pretrained(tmp_path)
+    check(tmp_path, reference)
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="Both stacks are given shared.weight instead.")
+def test_a_bart_with_a_word_table_for_each_stack_loads_right_or_is_refused(tmp_path):
+    reference = tiny("untied bart", tmp_path)
+    try:
+        check(tmp_path, reference)
+    except tfs.InputError as error:
+        assert "embed_tokens" in str(error)
+
+
+@pytest.mark.parametrize("name", ["bert", "distilbert", "roberta", "xlm-roberta", "gpt2"])
+def test_a_model_saved_without_its_head(name, tmp_path):
+    """Its tensors' names lack the prefix that a model with a head gives them."""
+    reference = tiny(name, tmp_path)
+    reference.base_model.save_pretrained(tmp_path)
+    check(tmp_path, reference)
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype"),
+    [("bert", "float16"), ("flan-t5", "float32"), ("bart", "bfloat16"), ("gpt2", "bfloat16")],
+)
+def test_sharded_and_half_precision_files(name, dtype, tmp_path):
+    reference = tiny(name, tmp_path).to(getattr(torch, dtype))
+    (tmp_path / "model.safetensors").unlink()
+    reference.save_pretrained(tmp_path, max_shard_size="20KB")
+    shards = sorted(tmp_path.glob("*.safetensors"))
+    assert len(shards) > 1
+    check(tmp_path, reference.float())
+    shards[-1].unlink()
+    with pytest.raises(tfs.InputError, match="safetensors"):
+        check(tmp_path, reference)
+
+
+@pytest.mark.parametrize("name", SIZE_KEYS)
+def test_weights_that_do_not_fit_their_config_are_refused(name, tmp_path):
+    reference, (layers, inner) = tiny(name, tmp_path), SIZE_KEYS[name]
+    config, weights = tmp_path / "config.json", tmp_path / "model.safetensors"
+    settings, tensors = json.loads(config.read_bytes()), load_file(weights)
+    lost = max(key for key in tensors if ".1." in key)
+    for changes, stored, message in [
+        ({layers: 3}, tensors, r"has no tensor \S+\.2\."),
+        ({layers: 1}, tensors, r"no place for, such as \S+\.1\."),
+        ({inner: 64}, tensors, r"has shape .*48.* implies .*64"),
+        (
+            {},
+            {key: tensors[key] for key in tensors.keys() - {lost}},
+            f"has no tensor .*{lost.partition('.1.')[2]}",
+        ),
+        ({}, tensors | {"encoder.extra": np.ones(1)}, r"no place for, such as encoder\.extra"),
+    ]:
+        config.write_text(json.dumps(settings | changes))
+        save_file(stored, weights)
+        with pytest.raises(tfs.InputError, match=message):
+            check(tmp_path, reference)
 
 
 @pytest.mark.parametrize(
@@ -135,7 +232,9 @@ def test_logits_and_generated_ids(name, stop, xla, tmp_path):
     decode = dataclasses.replace(task.config.decode, **settings, beam_stop=stop, xla=xla)
     ours = task.search(decode)(source, np.full(16, 99, np.int32), np.zeros(16, np.int32)).tokens.numpy()
     ours = [row[row >= 0].tolist() for row in ours]
-    assert ours == [row[: len(own)] for row, own in zip(theirs, ours, strict=True)]
+    # Their rows are padded after the end marker, which BART also starts with.
+    end = reference.generation_config.eos_token_id
+    assert ours == [row[: row.index(end, 1) + 1] if end in row[1:] else row for row in theirs]
     assert len(set(map(tuple, ours))) > 1
 
 
@@ -241,24 +340,7 @@ def test_bertscore_equals_the_package(name, layer, options, tmp_path):
     assert tfs.score("", "a text", name, bertscore_backend="bert-score", **options)["bertscore"] == 0
 
 
-@pytest.mark.parametrize("name", ["tiny", pytest.param("distilbert/distilgpt2", marks=pytest.mark.slow)])
-def test_gpt2_logits(name, tmp_path):
-    if name == "tiny":
-        torch.manual_seed(0)
-        settings = support.ARCHITECTURES["gpt2"] | {
-            "n_layer": 2,
-            "n_positions": 200,
-            "initializer_range": 0.3,
-        }
-        config = transformers.GPT2Config(vocab_size=support.VOCABULARY, **settings)
-        transformers.GPT2LMHeadModel(config).save_pretrained(name := tmp_path)
-        support.write_tokenizer(tmp_path, "gpt2")
-    pretrained, reference = (
-        fetch(str(name), ["gpt2"], "this test"),
-        transformers.GPT2LMHeadModel.from_pretrained(name),
-    )
-    model = Gpt2(pretrained.architecture)
-    import_weights(model.weights, pretrained.weight_files, model.naming(), "test")
-    ids = pad([text.ids for text in pretrained.tokenizer.encode(TEXTS, 190)])
-    states = model.teacher_force(tf.zeros([2, 1]), tf.constant(ids), Context())
-    assert_close(model.logits(states, Context()), reference(**inputs(ids)).logits, ids >= 0)
+@pytest.mark.slow
+def test_published_gpt2():
+    name = "distilbert/distilgpt2"
+    check_gpt2(name, transformers.GPT2LMHeadModel.from_pretrained(name))
