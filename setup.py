@@ -38,7 +38,7 @@ setup(
     license="MIT",
     python_requires=">=3.11",
     packages=find_packages(include=["tf_summarizer*"]),
-    package_data={"tf_summarizer": ["py.typed"]},
+    package_data={"tf_summarizer": ["py.typed", "config/*.pyi"]},
     install_requires=[
         "tensorflow>=2.22",
         "tensorflow-text>=2.22; platform_system != 'Windows'",
@@ -57,6 +57,7 @@ setup(
         "ml-dtypes",
         "matplotlib",
         "filelock",
+        "wrapt",
         "pyarrow",
         "python-calamine",
         "charset-normalizer",

@@ -11,7 +11,7 @@ from statistics import median
 from typing import Any
 
 from benchmarks import workload
-from tf_summarizer._demo import write_split
+from tf_summarizer.cli.demo import write_split
 
 Result = dict[str, Any]
 

@@ -11,8 +11,8 @@ from statistics import fmean
 import numpy as np
 
 import tf_summarizer as tfs
-from tf_summarizer._adapting import adaptation_config
-from tf_summarizer._sources import ModelSource
+from tf_summarizer.cli.model_argument import ModelSource
+from tf_summarizer.workflows.adapt import adaptation_config
 
 SCORES = ("rouge1", "rouge2", "rougeLsum")
 
@@ -29,19 +29,20 @@ def _row(label: str, rows: list[list[float]]) -> str:
 
 
 def _tuned(run: tfs.Run, rate: str, shots: list[list[dict]], records: list[dict]) -> list[list[float]]:
+    from tf_summarizer.models.roles import trainable_groups
     from tf_summarizer.training.devices import Devices
     from tf_summarizer.training.feed import Feed
     from tf_summarizer.training.step import TrainStep
 
-    task, devices, rows = run._task.learner, Devices(), []
+    task, devices, rows = run._task.for_evaluation().task, Devices(), []
     train = adaptation_config(run._task, "", [f"train.learning_rate={rate}"] if rate else []).train
-    update = TrainStep(task, train, devices, 1)
+    update = TrainStep(task, trainable_groups(task.model), train, devices, 1)
     state = [*update.optimizer.weights.values(), *update.variables().values()]
     first = [variable.numpy() for variable in state]
     for chosen in shots:
         feed = Feed([task.encode(chosen)], np.ones(len(chosen)), train, devices)
         for step in range(train.epochs * feed.order.steps_per_epoch):
-            update(feed.shares(step), step)
+            update(feed.replica_batches(step), step)
         rows.append(_scores(run, records))
         for variable, values in zip(state, first, strict=True):
             variable.assign(values)

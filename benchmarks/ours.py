@@ -10,10 +10,10 @@ import numpy as np
 
 import tf_summarizer as tfs
 from benchmarks import workload
-from tf_summarizer import _starting
-from tf_summarizer._startup import start_tensorflow
 from tf_summarizer.config import Config, Data, Decode, DraftRefine, Monitor, Seq2Seq, Train
 from tf_summarizer.config.overrides import override
+from tf_summarizer.system.startup import start_tensorflow
+from tf_summarizer.workflows import fit
 
 DECODE = {
     "beam_size": workload.BEAMS,
@@ -58,29 +58,34 @@ def _matrix_flops(model: Any, source: int, target: int, source_squares: int, pai
                 or ".cross.value" in variable.name
             )
             flops += np.prod(variable.shape) * (source if on_source else target)
-    width = model.encoder.shape.width
+    width = model.encoder.block_config.width
     attention = 2 * width * (len(model.encoder.blocks) * source_squares + len(model.decoder.blocks) * pairs)
     return 6 * float(flops + attention + model.vocabulary * width * target)
 
 
 def train(folder: str, name: str, *overrides: str) -> None:
     start_tensorflow()
-    from tf_summarizer._backbones import backbone
     from tf_summarizer.data.cache import cached
-    from tf_summarizer.tasks import make_task
+    from tf_summarizer.families.registry import make_task, spec_of
+    from tf_summarizer.models.roles import trainable_groups
     from tf_summarizer.training.devices import Devices
-    from tf_summarizer.training.feed import Feed
     from tf_summarizer.training.step import TrainStep
+    from tf_summarizer.workflows.first_weights import initialize
 
     config, devices = _config(folder, name, *overrides), Devices()
     with devices.strategy.scope():
-        task = make_task(config, backbone(config))
-    task.initialize()
-    update, feeds, tokens, flops = TrainStep(task, task.config.train, devices, 1000), [], 0, 0.0
+        task = make_task(config, spec_of(config.model).backbone(config))
+    initialize(task)
+    update, feeds, tokens, flops = (
+        TrainStep(task, trainable_groups(task.model), task.config.train, devices, 1000),
+        [],
+        0,
+        0.0,
+    )
     for records in workload.updates(folder, name):
         examples = cached([records, task.encoding_key()], lambda records=records: task.encode(records))
-        extra = task.precompute(examples, workload.EPOCHS)
-        feeds.append(Feed([examples, *([extra] if extra else [])], examples.lengths(), config.train, devices))
+        (stage,) = task.stages(examples, examples.lengths(), workload.BATCH)
+        feeds.append(stage.feed(devices, workload.EPOCHS))
         source, target = np.array(
             [(len(example["source"]), len(example["target"]) - 1) for example in examples]
         ).T
@@ -92,7 +97,7 @@ def train(folder: str, name: str, *overrides: str) -> None:
 
     def work(count: int | None = None) -> dict[str, Any]:
         for step, feed in enumerate(feeds[:count]):
-            float(update(feed.shares(0), step)["loss"])
+            float(update(feed.replica_batches(0), step)["loss"])
         return {"tokens": tokens, "flops": flops}
 
     workload.serve(work, lambda: work(None if config.train.xla else 1))
@@ -133,7 +138,7 @@ def bertscore(folder: str, references_known: str) -> None:
 
 def job(folder: str) -> None:
     with tempfile.TemporaryDirectory() as run:
-        _starting.train(_config(folder, "t5-small"), run)
+        fit.train(_config(folder, "t5-small"), run)
         with open(f"{run}/metrics.jsonl") as file:
             rows = [json.loads(line) for line in file]
         workload.report(

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 from aclsum import ACLSum
 
-from tf_summarizer._startup import start_tensorflow
+from tf_summarizer.system.startup import start_tensorflow
 
 SHARD = 1000
 SIZE = '{"layers": 1, "width": 32, "heads": 2, "feed_forward": 32, "vocabulary": 2000}'

@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from tests.support import differences
-from tf_summarizer._demo import write_split
+from tf_summarizer.cli.demo import write_split
 
 SIZE = '{"layers": 1, "width": 64, "heads": 2, "feed_forward": 128, "vocabulary": 1000}'
 SETTINGS = [
@@ -39,10 +39,11 @@ SETTINGS = [
 
 
 def train(arguments: list[str]) -> None:
-    from tf_summarizer import _cli, train
+    from tf_summarizer import train
+    from tf_summarizer.cli.running import exit_with
 
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-    _cli.exit_with(train.main, arguments)
+    exit_with(train.main, arguments)
 
 
 def logged_step(run: Path, since: float) -> int:

@@ -3,7 +3,7 @@ import os
 import pytest
 
 from tests import support
-from tf_summarizer._startup import start_tensorflow
+from tf_summarizer.system.startup import start_tensorflow
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -55,8 +55,10 @@ ACTIONS = {
 
 
 def _main(plain, run, fault, environment, output):
-    from tf_summarizer import _cli, _storage, train
-    from tf_summarizer.tasks.base import Task
+    from tf_summarizer import train
+    from tf_summarizer.cli.running import exit_with
+    from tf_summarizer.families.task import Task
+    from tf_summarizer.system import storage
     from tf_summarizer.training.checkpoints import Checkpoints
     from tf_summarizer.training.step import TrainStep
 
@@ -64,7 +66,7 @@ def _main(plain, run, fault, environment, output):
     with open(output, "w") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
-    _storage.RETRY_WAITS = (0, 0, 0)
+    storage.RETRY_WAITS = (0, 0, 0)
     points = {
         "update": (TrainStep, "__call__"),
         "trace": (TrainStep, "_update"),
@@ -76,7 +78,7 @@ def _main(plain, run, fault, environment, output):
         action, point, count = fault
         _before_call(*points[point], count, ACTIONS[action])
     train.load_config = lambda *_: from_plain(plain)
-    _cli.exit_with(train.main, ["--run-dir", run])
+    exit_with(train.main, ["--run-dir", run])
 
 
 class Training:

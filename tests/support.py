@@ -1,8 +1,11 @@
 """Generated data, tiny models and configs for the tests."""
 
+import functools
 import json
 import random
+import re
 import string
+from pathlib import Path
 
 import numpy as np
 import tokenizers
@@ -92,7 +95,21 @@ FAMILIES = {
     "review": lambda folders: ReviewGenerator(
         size=Size(width=32, vocabulary=320), dropout=0.3, vector_size=8, vector_epochs=0.8
     ),
+    "example": lambda folders: example_family()(size=Size(vocabulary=320), units=32, dropout=0.3),
 }
+
+
+def example_source():
+    """The family that the manual shows."""
+    page = (Path(__file__).parent.parent / "docs/architecture.md").read_text("utf-8")
+    return re.search(r"(?s)```python\n(.*?)```", page)[1]
+
+
+@functools.cache
+def example_family():
+    names = {"__name__": __name__}
+    exec(example_source(), names)
+    return names["GruSummarizer"]
 
 
 def rows(count, seed=0):
@@ -151,13 +168,17 @@ def config(family, folders, files, *overrides):
 
 
 def new_task(settings, records=None):
-    from tf_summarizer._backbones import backbone
-    from tf_summarizer.tasks import make_task
+    from tf_summarizer.families.registry import make_task, spec_of
+    from tf_summarizer.workflows.first_weights import initialize
 
     records = records or rows(10)
-    task = make_task(settings, backbone(settings, records, records))
-    task.initialize()
+    task = make_task(settings, spec_of(settings.model).backbone(settings, records, records))
+    initialize(task)
     return task
+
+
+def main_stage(task, examples=()):
+    return task.stages(examples, np.ones(len(examples)), 8)[-1]
 
 
 def write_tokenizer(folder, kind):
@@ -197,11 +218,11 @@ def write_tokenizer(folder, kind):
 
 def write_model(folder, kind):
     """Random weights in Hugging Face's layout. The parity tests use files that transformers wrote instead."""
-    from tf_summarizer.models.bart import Bart
-    from tf_summarizer.models.bert import Bert
-    from tf_summarizer.models.gpt2 import Gpt2
-    from tf_summarizer.models.layers import randomize
-    from tf_summarizer.models.t5 import T5
+    from tf_summarizer.models.backbones.bart import Bart
+    from tf_summarizer.models.backbones.bert import Bert
+    from tf_summarizer.models.backbones.gpt2 import Gpt2
+    from tf_summarizer.models.backbones.t5 import T5
+    from tf_summarizer.models.roles import randomize
 
     folder.mkdir(parents=True)
     architecture = {"model_type": kind, "vocab_size": VOCABULARY, **ARCHITECTURES[kind]}

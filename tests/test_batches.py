@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from tests import support, toy
 from tf_summarizer import InputError
 from tf_summarizer.config import Config, Train
-from tf_summarizer.data.batching import Layout
+from tf_summarizer.data.batching import MicroBatcher
 from tf_summarizer.data.cache import cache_folder, cached
 from tf_summarizer.data.corpus import Corpus
 from tf_summarizer.data.order import Order
@@ -48,7 +48,7 @@ def test_grouping_cuts_padding_but_epochs_still_differ():
 @given(LENGTHS, st.integers(1, 9), st.none() | st.integers(1, 900), st.booleans())
 def test_micro_batches_hold_every_token_within_their_limits(lengths, size, budget, fixed):
     examples = [{"ids": np.full(length, index, np.int32)} for index, length in enumerate(lengths)]
-    share = Layout(size, budget, fixed).collate(examples, range(len(examples)), examples[0])
+    share = MicroBatcher(size, budget, fixed).collate(examples, range(len(examples)), examples[0])
     seen = []
     for first, last, width in zip(share["starts"], share["starts"][1:], share["widths"]["ids"], strict=False):
         rows = [row[row >= 0].tolist() for row in share["fields"]["ids"][first:last, :width] if row[0] >= 0]

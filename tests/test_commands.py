@@ -8,7 +8,7 @@ import pytest
 import tf_summarizer as tfs
 from tests import support
 from tf_summarizer import check_data, evaluate, summarize, train
-from tf_summarizer._cli import run_command
+from tf_summarizer.cli.running import run_command
 
 
 @pytest.fixture

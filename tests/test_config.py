@@ -55,7 +55,6 @@ def test_values_are_parsed_by_their_declared_type():
         ("train.precision=half", "'bfloat16'"),
         ("train.epochs", "KEY=VALUE"),
         ("monitor.weights=rouge", "JSON"),
-        ('monitor.weights={"rogue": 1}', "'rouge'"),
         ('monitor.weights={"rouge": 0}', "positive"),
         ("model=Seq2seq", "'Seq2Seq'"),
         ("model.size.width=64", "pretrained=None"),
@@ -107,6 +106,7 @@ def test_each_shipped_config_takes_a_data_file(file):
         (["train", "--set", "data.train=absent.csv"], 2),
         (["evaluate", "model", "--data", "x", "--set", "decode.beams=1"], 2),
         (["summarize", "model", "--set", "decode.beams=1"], 2),
+        (["train", "--set", 'monitor.weights={"rogue": 1}'], 2),
         (["check_data", "--help"], 0),
     ],
 )

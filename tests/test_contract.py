@@ -39,9 +39,9 @@ def two_updates(family, configure):
         record["summary"] = " ".join((support.WORDS * 4)[:length])
 
     def examples(task):
-        arranged, _ = task.arrange(task.encode(records), None)
-        assert len(arranged) == 9
-        return arranged
+        encoded = task.encode(records)
+        assert len(support.main_stage(task, encoded).examples) == 9
+        return encoded
 
     @functools.cache
     def run(dropout=0, **settings):
@@ -84,6 +84,8 @@ def test_xla_with_gradient_checkpointing_gives_the_same_update(two_updates):
 
 @pytest.mark.slow
 def test_half_precision_is_close(family, two_updates):
+    if family == "example":
+        pytest.skip("Stock layers compute in their own dtype policy.")
     exact, trials = two_updates(batch_size=8), [{"batch_size": 8, "precision": "bfloat16"}]
     if family == "seq2seq":  # the rest of these is the trainer's work, and the same for all
         split = {"batch_size": 2, "gradient_accumulation_steps": 2, "replicas": 2}
@@ -144,7 +146,7 @@ def test_results_keep_their_places_whatever_shares_the_batch(family, finished):
 
 def test_attention_is_a_distribution_over_the_source_or_is_refused(family, finished):
     inputs = support.rows_for(family, 2)
-    if family in ("extractive", "vae", "dialog", "review"):
+    if family in ("extractive", "vae", "dialog", "review", "example"):
         with pytest.raises(tfs.InputError, match="has no attention"):
             finished[1].summarize(inputs, attention=True)
         return

@@ -97,7 +97,7 @@ def test_refining_rewrites_left_to_right_under_the_margin(make, margin):
         for position in range(1, len(text) - 1):
             probabilities = refine_one(task, example["source"], text, position)
             allowed = probabilities.copy()
-            allowed[[*task.markers.reserved, task.markers.end]] = 0
+            allowed[[*task.special_tokens.reserved, task.special_tokens.end]] = 0
             if allowed.max() - probabilities[text[position]] > margin:
                 text[position] = allowed.argmax()
         expected.append(text)
@@ -109,7 +109,10 @@ def test_refining_rewrites_left_to_right_under_the_margin(make, margin):
 def test_the_cached_encoder_output_gives_the_same_loss(make):
     task = make()
     examples = cached("draft and refine", lambda: task.encode(support.rows(10)))
-    joined = [example | extra for example, extra in zip(examples, task.precompute(examples, 2), strict=True)]
+    joined = [
+        example | extra
+        for example, extra in zip(examples, support.main_stage(task, examples).cached_fields(2), strict=True)
+    ]
     assert totals(task, batch_of(joined)) == pytest.approx(totals(task, batch_of(examples[:])), rel=1e-5)
     assert make("model.freeze_encoder=false").precompute(examples, 2) is None
 
@@ -120,8 +123,8 @@ def test_the_decoder_starts_from_the_encoder_and_only_an_unfrozen_encoder_trains
     np.testing.assert_array_equal(
         weights["decoder.blocks.0.up.kernel"], weights["encoder.blocks.0.up.kernel"]
     )
-    assert set(task.variable_groups()) == {"decoder"}
-    assert set(make("model.freeze_encoder=false").variable_groups()) == {"encoder", "decoder"}
+    assert set(support.main_stage(task).groups) == {"decoder"}
+    assert set(support.main_stage(make("model.freeze_encoder=false")).groups) == {"encoder", "decoder"}
 
 
 @pytest.mark.slow

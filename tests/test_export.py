@@ -9,7 +9,7 @@ import pytest
 import tf_summarizer as tfs
 from tests import support
 from tf_summarizer import export
-from tf_summarizer._cli import run_command
+from tf_summarizer.cli.running import run_command
 
 TEXTS = [
     "Red river stone. Green Apple-tiger, (north)!\r\nBlue café [SEP] </s> night.",

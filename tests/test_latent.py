@@ -6,17 +6,18 @@ import tensorflow as tf
 
 import tf_summarizer as tfs
 from tests import support, toy
-from tf_summarizer._origin import origin
 from tf_summarizer.config import VAE
 from tf_summarizer.context import Context
 from tf_summarizer.data.corpus import stream
-from tf_summarizer.evaluation import latent
 from tf_summarizer.evaluation.bleu import response_scores
 from tf_summarizer.evaluation.rouge import rouge1
-from tf_summarizer.tasks import make_task
-from tf_summarizer.tasks.consensus import consensus
-from tf_summarizer.tasks.dialog import spread
-from tf_summarizer.tasks.vae import beta
+from tf_summarizer.families.latent import estimators as latent
+from tf_summarizer.families.latent.consensus import consensus
+from tf_summarizer.families.latent.dialog import spread
+from tf_summarizer.families.latent.vae import beta
+from tf_summarizer.families.registry import make_task
+from tf_summarizer.workflows.first_weights import initialize
+from tf_summarizer.workflows.warm_start import warm_start
 
 TEXTS = ["red river stone", "green apple", "night music paper light", "tiger north"]
 RECORDS = [{"id": text, "document": text, "summary": text, "references": [text]} for text in TEXTS]
@@ -163,9 +164,9 @@ def test_consensus_finds_the_best_combination(count):
 def test_a_part_of_a_vae_starts_another_run(vae, family, options, taken, folders, files):
     config = support.config(family, folders, files, f"train.init_from={vae.path}", *options)
     records = list(stream(support.rows_for(family, 4), config))
-    start = origin(config, records, records)
+    start = warm_start(config, records, records)
     task = make_task(config, start.pretrained)
-    task.initialize(start.weights())
+    initialize(task, start.inherited())
     ours = {variable.name: variable.numpy() for variable in task.model.weights}
     changed = [
         each for each in vae.model.weights if "segments" not in each.name and "key.bias" not in each.name
@@ -213,7 +214,7 @@ def test_a_long_context_loses_its_oldest_turns_and_gets_varied_responses(folders
         "[CLS] [SEP] green blue [SEP] stone [SEP]",
         3,
     )
-    assert not any(".words." in each.name for each in task.variable_groups()["encoder"])
+    assert not any(".words." in name for name in support.main_stage(task).groups["encoder"])
     (result,) = tfs.Run(task).summarize([{"context": ["red", "green"]}], num_responses=4)
     assert len(set(result.responses)) == 4 and result.summary == result.responses[0]
 

@@ -6,8 +6,8 @@ import tf_summarizer as tfs
 from tests import support
 from tf_summarizer.data.sentences import split_sentences, without_unfinished_sentence
 from tf_summarizer.evaluation.unsupported import unsupported
+from tf_summarizer.families.long_documents import LongDocuments
 from tf_summarizer.results import Result
-from tf_summarizer.tasks.long_documents import LongDocuments
 
 ROOM = 512
 
@@ -16,7 +16,7 @@ def summarize(document, mode, summary_of):
     """With words for tokens, and a model that reads ROOM of them. Also returns what it was shown."""
     shown = []
 
-    def write(records, tick):
+    def write(records, on_progress):
         shown.extend(record["document"] for record in records)
         read = [record["document"].split() for record in records]
         return [

@@ -9,15 +9,17 @@ import pytest
 import tensorflow as tf
 
 from tests import support, toy
-from tf_summarizer import InputError, Interrupted, TrainingFailed, _storage
-from tf_summarizer._console import in_file, on_screen
+from tf_summarizer import InputError, Interrupted, TrainingFailed
+from tf_summarizer.models.roles import named_weights
+from tf_summarizer.system import storage
+from tf_summarizer.system.console import in_file, on_screen
 from tf_summarizer.training import checkpoints
 from tf_summarizer.training.checkpoints import saved_steps
 
 
 @pytest.fixture(autouse=True)
 def _messages(monkeypatch):
-    monkeypatch.setattr(_storage, "RETRY_WAITS", (0, 0, 0))
+    monkeypatch.setattr(storage, "RETRY_WAITS", (0, 0, 0))
     with on_screen():
         yield
 
@@ -27,7 +29,7 @@ def steps_of(run, split):
 
 
 def test_patience_survives_a_restart_after_every_evaluation(tmp_path, capsys):
-    def score(step, tick):
+    def score(step, on_progress):
         signal.raise_signal(signal.SIGTERM)
         return {2: 30, 4: 29, 6: 28, 8: 27}[step]
 
@@ -43,11 +45,11 @@ def test_patience_survives_a_restart_after_every_evaluation(tmp_path, capsys):
 
 def test_the_best_k_are_kept_apart_from_the_latest_and_the_end_is_evaluated(tmp_path):
     scores = {2: 5, 4: 9, 6: 7, 8: 9, 10: 1, 11: 2}
-    toy.run_loop(tmp_path, 11, lambda step, tick: scores[step], {"keep_best": 3})
+    toy.run_loop(tmp_path, 11, lambda step, on_progress: scores[step], {"keep_best": 3})
     assert (saved_steps(tmp_path / "best"), saved_steps(tmp_path / "checkpoints")) == ([4, 6, 8], [10, 11])
-    assert checkpoints.load_weights(tmp_path, "best", toy.Toy().model) == 4
+    assert checkpoints.load_weights(tmp_path, "best", toy.Toy().weights()) == 4
     with pytest.raises(InputError, match=r"\[4, 6, 8, 10, 11\]"):
-        checkpoints.load_weights(tmp_path, 5, toy.Toy().model)
+        checkpoints.load_weights(tmp_path, 5, toy.Toy().weights())
 
 
 def test_loss_thresholds_start_evaluation_and_stop_training(tmp_path):
@@ -65,10 +67,10 @@ def test_the_end_is_evaluated_even_if_the_loss_never_got_low(tmp_path):
 
 
 def test_an_interrupted_evaluation_is_redone_and_handlers_are_restored(tmp_path):
-    def interrupted(step, tick):
+    def interrupted(step, on_progress):
         if step == 4:
             signal.raise_signal(signal.SIGINT)
-            tick(1)
+            on_progress(1)
             pytest.fail("the signal must be noticed between batches")
         return 1.0
 
@@ -99,14 +101,14 @@ def test_evaluating_more_often_does_not_change_the_weights(tmp_path):
 
 @pytest.mark.parametrize("part", ["data-00000-of-00001", "index"])
 def test_a_truncated_checkpoint_falls_back_and_the_logs_do_not_double_back(tmp_path, capsys, part):
-    toy.run_loop(tmp_path / "a", 8, lambda step, tick: step)
+    toy.run_loop(tmp_path / "a", 8, lambda step, on_progress: step)
     expected = support.snapshot(tmp_path / "a")
     os.truncate(tmp_path / f"a/checkpoints/ckpt-8.{part}", 100)
-    assert checkpoints.load_weights(tmp_path / "a", "latest", toy.Toy().model) == 6
+    assert checkpoints.load_weights(tmp_path / "a", "latest", toy.Toy().weights()) == 6
     with open(tmp_path / "a/metrics.jsonl", "a") as file:
         file.write('{"step": 9, "spl')
     capsys.readouterr()
-    toy.run_loop(tmp_path / "a", 8, lambda step, tick: step)
+    toy.run_loop(tmp_path / "a", 8, lambda step, on_progress: step)
     assert "ckpt-8 is damaged" in capsys.readouterr().err
     assert support.snapshot(tmp_path / "a") == expected
 
@@ -150,20 +152,20 @@ def test_a_write_that_fails_for_a_while_is_retried(tmp_path, monkeypatch, capsys
     monkeypatch.setattr(checkpoints, "flush_to_disk", flaky)
     toy.run_loop(tmp_path, 2)
     assert capsys.readouterr().err.count("No space left") == 2
-    assert checkpoints.load_weights(tmp_path, "latest", toy.Toy().model) == 2
+    assert checkpoints.load_weights(tmp_path, "latest", toy.Toy().weights()) == 2
 
 
 def test_a_checkpoint_pruned_while_it_is_read_is_replaced_by_a_newer_one(tmp_path, monkeypatch):
-    toy.run_loop(tmp_path, 2, lambda step, tick: step)
+    toy.run_loop(tmp_path, 2, lambda step, on_progress: step)
     load = tf.train.load_checkpoint
 
     def train_on_meanwhile(path):
         monkeypatch.setattr(tf.train, "load_checkpoint", load)
-        toy.run_loop(tmp_path, 8, lambda step, tick: step)
+        toy.run_loop(tmp_path, 8, lambda step, on_progress: step)
         return load(path)
 
     monkeypatch.setattr(tf.train, "load_checkpoint", train_on_meanwhile)
-    assert checkpoints.load_weights(tmp_path, "best", toy.Toy().model) == 8
+    assert checkpoints.load_weights(tmp_path, "best", toy.Toy().weights()) == 8
 
 
 def test_one_bad_update_is_skipped_and_counted(tmp_path):
@@ -187,7 +189,7 @@ def test_a_run_that_stays_non_finite_stops_with_its_last_good_checkpoint(tmp_pat
             tmp_path, 100, monitor={"patience": None}, make=Breaks, save_every=2, eval_every=eval_every
         )
     model = toy.Toy().model
-    assert checkpoints.load_weights(tmp_path, "latest", model) == 4
+    assert checkpoints.load_weights(tmp_path, "latest", named_weights(model)) == 4
     assert all(np.isfinite(variable.numpy()).all() for variable in model.weights)
 
 
@@ -218,18 +220,18 @@ def test_a_failing_tracker_warns_and_training_goes_on(tmp_path, capsys):
 
 
 def test_what_a_power_cut_can_leave_empty_is_repaired(tmp_path):
-    toy.run_loop(tmp_path, 4, lambda step, tick: step)
+    toy.run_loop(tmp_path, 4, lambda step, on_progress: step)
     for name in ("best/ckpt-4.index", "checkpoints/checkpoint"):
         os.truncate(tmp_path / name, 0)
-    toy.run_loop(tmp_path, 6, lambda step, tick: 0)
-    assert checkpoints.load_weights(tmp_path, "best", toy.Toy().model) == 4
+    toy.run_loop(tmp_path, 6, lambda step, on_progress: 0)
+    assert checkpoints.load_weights(tmp_path, "best", toy.Toy().weights()) == 4
     assert saved_steps(tmp_path / "best") == [4]
 
 
 def test_falling_back_past_a_pruned_best_leaves_a_best_and_deletes_nothing(tmp_path):
-    toy.run_loop(tmp_path, 4, lambda step, tick: step, save_every=3)
+    toy.run_loop(tmp_path, 4, lambda step, on_progress: step, save_every=3)
     os.truncate(tmp_path / "checkpoints/ckpt-4.index", 0)
-    progress = toy.run_loop(tmp_path, 6, lambda step, tick: 1 / step, save_every=3)
+    progress = toy.run_loop(tmp_path, 6, lambda step, on_progress: 1 / step, save_every=3)
     assert saved_steps(tmp_path / "best") == [step for step, _ in progress.best] == [4]
     assert saved_steps(tmp_path / "set-aside/best") == saved_steps(tmp_path / "set-aside/checkpoints") == [4]
 

@@ -7,10 +7,10 @@ import tensorflow as tf
 import tf_summarizer as tfs
 from tests import support
 from tf_summarizer import adapt, rank
-from tf_summarizer._cli import run_command
+from tf_summarizer.cli.running import run_command
 from tf_summarizer.context import Context
-from tf_summarizer.data.episodes import Episodes
-from tf_summarizer.models.layers import is_adapter
+from tf_summarizer.families.meta.episodes import Episodes
+from tf_summarizer.models.roles import role_of
 
 CTX = Context()
 
@@ -34,10 +34,10 @@ def test_fresh_adapters_change_little_and_freeze_the_backbone(family, backbone, 
     before, after = plain.model(batch).numpy(), adapted.model(batch).numpy()
     assert 0 < np.abs(after - before).max() < 0.01 * np.abs(before).max()
     trained = {variable.name for variable in adapted.model.trainable_weights}
-    for layer, _ in adapted._backbones():
+    for layer, _ in adapted.backbones():
         names = {variable.name for variable in layer.weights if ".latent." not in variable.name}
         assert names & trained == {name for name in names if "_adapter." in name or "norm." in name}
-        assert any(map(is_adapter, layer.weights))
+        assert any(role_of(each).is_adapter for each in layer.weights)
 
 
 def test_an_episode_is_two_disjoint_sets_from_one_corpus_and_every_example_is_queried():
@@ -73,7 +73,7 @@ def outer(task, batch):
 
 def episode_task(folders, files, *overrides):
     task = support.new_task(support.config("meta", folders, files, "model.dropout=0", *overrides))
-    episodes, _ = task.arrange(task.encode(support.rows(4)), None)
+    episodes = support.main_stage(task, task.encode(support.rows(4))).examples
     return task, support.batch_of([episodes[0]])
 
 
@@ -106,10 +106,10 @@ def test_second_order_matches_finite_differences_and_first_order_does_not(folder
 def test_the_inner_loop_is_plain_adam_and_leaves_the_weights_untouched(folders, files):
     task, _ = episode_task(folders, files)
     before, rows = weights(task.model), support.rows(2)
-    with pytest.raises(KeyError), task.adapted_to(rows):
+    with pytest.raises(KeyError), task.for_evaluation(rows, rows).adapted():
         adapted = weights(task.model)
         raise KeyError
-    with task.adapted_to(rows):
+    with task.for_evaluation(rows, rows).adapted():
         np.testing.assert_equal(weights(task.model), adapted)
     np.testing.assert_equal(weights(task.model), before)
 
@@ -118,11 +118,14 @@ def test_the_inner_loop_is_plain_adam_and_leaves_the_weights_untouched(folders, 
     optimizer, variables, batch = (
         keras.optimizers.Adam(1e-3, epsilon=1e-10),
         task.model.trainable_weights,
-        support.batch_of(task.learner.encode(rows)),
+        support.batch_of(task.for_evaluation().task.encode(rows)),
     )
     for _ in range(2):
         with tf.GradientTape() as tape:
-            loss = task.learner.losses(batch, CTX)["nll"].total / task.learner.counts(batch)["target_tokens"]
+            loss = (
+                task.for_evaluation().task.losses(batch, CTX)["nll"].total
+                / task.for_evaluation().task.counts(batch)["target_tokens"]
+            )
         optimizer.apply(tape.gradient(loss, variables), variables)
     differences = np.concatenate(
         [np.abs(values - adapted[name]).ravel() for name, values in weights(task.model).items()]

@@ -13,10 +13,11 @@ from tests import support, toy
 from tf_summarizer.config import Config, Data, Seq2Seq
 from tf_summarizer.context import Context
 from tf_summarizer.data.batching import pad
-from tf_summarizer.models.bert import Bert
-from tf_summarizer.models.gpt2 import Gpt2
+from tf_summarizer.models.backbones.bert import Bert
+from tf_summarizer.models.backbones.gpt2 import Gpt2
 from tf_summarizer.models.weights import import_weights
-from tf_summarizer.pretrained import ENCODERS, fetch
+from tf_summarizer.pretrained.fetching import fetch
+from tf_summarizer.pretrained.model_types import MODEL_TYPES
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")
@@ -65,7 +66,11 @@ def tiny(name, folder):
     }
     config = transformers.AutoConfig.for_model(kind, vocab_size=support.VOCABULARY, **options)
     torch.manual_seed(0)
-    family = transformers.AutoModelForMaskedLM if kind in ENCODERS else transformers.AutoModelForSeq2SeqLM
+    family = (
+        transformers.AutoModelForMaskedLM
+        if MODEL_TYPES[kind].kind == "encoder"
+        else transformers.AutoModelForSeq2SeqLM
+    )
     model = (transformers.AutoModelForCausalLM if kind == "gpt2" else family).from_config(config).eval()
     # Transformers 5 ties every new T5, but keeps a loaded one's own output layer.
     if name in ("flan-t5", "untied t5"):
@@ -95,7 +100,7 @@ def assert_close(ours, theirs, real):
 
 
 def check_encoder(name, reference):
-    pretrained = fetch(str(name), ENCODERS, "this test")
+    pretrained = fetch(str(name), "encoder", "this test")
     encoder = Bert("encoder", pretrained.architecture)
     import_weights(encoder.weights, pretrained.weight_files, encoder.naming(), "test")
     ids = pad([text.ids for text in pretrained.tokenizer.encode(TEXTS, 190)])
@@ -115,7 +120,7 @@ def check_logits(name, reference):
 
 
 def check_gpt2(name, reference):
-    pretrained = fetch(str(name), ["gpt2"], "this test")
+    pretrained = fetch(str(name), "decoder", "this test")
     model = Gpt2(pretrained.architecture)
     import_weights(model.weights, pretrained.weight_files, model.naming(), "test")
     ids = pad([text.ids for text in pretrained.tokenizer.encode(TEXTS, 190)])
@@ -125,7 +130,7 @@ def check_gpt2(name, reference):
 
 def check(folder, reference):
     kind = reference.config.model_type
-    if kind in ENCODERS:
+    if MODEL_TYPES[kind].kind == "encoder":
         check_encoder(folder, reference.base_model)
     else:
         (check_gpt2 if kind == "gpt2" else check_logits)(folder, reference)
@@ -145,13 +150,10 @@ def test_a_bart_with_its_own_output_layer(tmp_path):
     check(tmp_path, reference)
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="Both stacks are given shared.weight instead.")
-def test_a_bart_with_a_word_table_for_each_stack_loads_right_or_is_refused(tmp_path):
-    reference = tiny("untied bart", tmp_path)
-    try:
-        check(tmp_path, reference)
-    except tfs.InputError as error:
-        assert "embed_tokens" in str(error)
+def test_a_bart_with_a_word_table_for_each_stack_is_refused(tmp_path):
+    tiny("untied bart", tmp_path)
+    with pytest.raises(tfs.InputError, match=r"has its own encoder\.embed_tokens"):
+        tfs.load_pretrained(tmp_path)
 
 
 @pytest.mark.parametrize("name", ["bert", "distilbert", "roberta", "xlm-roberta", "gpt2"])
@@ -219,7 +221,7 @@ def test_logits_and_generated_ids(name, stop, xla, tmp_path):
             "length_penalty": 1.5,
         },
         early_stopping=stop,
-        suppress_tokens=list(task.markers.reserved),
+        suppress_tokens=list(task.special_tokens.reserved),
     ).tolist()
     settings = {
         "beam_size": 3,
@@ -244,7 +246,7 @@ def test_smoothed_loss_and_gradient_norm(name, tmp_path):
     config = Config(model=Seq2Seq(pretrained=str(tmp_path), dropout=0), data=Data(max_source_length=64))
     config = dataclasses.replace(config, train=dataclasses.replace(config.train, label_smoothing=0.1))
     trainer = toy.trainer(lambda task: task.encode(support.rows(4)), make=lambda: support.new_task(config))
-    fields = trainer.feed.shares(0)[0]["fields"]
+    fields = trainer.feed.replica_batches(0)[0]["fields"]
     target = fields["target"]
     logits = reference(
         **inputs(fields["source"]), decoder_input_ids=inputs(target[:, :-1])["input_ids"]

@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from tests import support, toy
 from tf_summarizer.context import Context
-from tf_summarizer.data.batching import Layout
+from tf_summarizer.data.batching import MicroBatcher
 
 ROWS = [{"document": row["document"], "summary": "red green blue river"} for row in support.rows(16)]
 
@@ -54,9 +54,11 @@ def test_each_example_is_weighted_by_its_own_advantage(folders, files):
         f"monitor.bertscore_model={folders['bert']}",
     )
     examples = task.encode(support.rows(3))
-    fields = Layout(3).collate(examples, [1, 2, 3], examples[0])["fields"]
-    extra = task.rehearse(fields)
-    terms = task.losses({name: tf.constant(values) for name, values in (fields | extra).items()}, Context())
+    fields = MicroBatcher(3).collate(examples, [1, 2, 3], examples[0])["fields"]
+    extra = task.host_inputs(fields)
+    terms = task.losses(
+        {name: tf.constant(values) for name, values in (fields | extra).items()}, Context(training=True)
+    )
 
     import tf_summarizer as tfs
 

@@ -4,10 +4,11 @@ import tensorflow as tf
 
 import tf_summarizer as tfs
 from tests import support, toy
-from tf_summarizer._origin import origin
 from tf_summarizer.context import Context
 from tf_summarizer.data.sentences import split_roughly
-from tf_summarizer.tasks import make_task
+from tf_summarizer.families.registry import make_task
+from tf_summarizer.workflows.first_weights import initialize
+from tf_summarizer.workflows.warm_start import warm_start
 
 
 def test_sentences_get_their_own_markers_and_cutting_keeps_the_last(folders, files):
@@ -36,9 +37,9 @@ def test_the_encoder_can_come_from_an_extractive_run(folders, files, tmp_path):
     config = support.config(
         "presumm", folders, files, f"train.init_from={earlier.path}", "data.max_source_length=90"
     )
-    start = origin(config, support.rows(10), ())
+    start = warm_start(config, support.rows(10), ())
     task = make_task(config, start.pretrained)
-    task.initialize(start.weights())
+    initialize(task, start.inherited())
     ours, theirs, published = (
         {variable.name: variable.numpy() for variable in model.encoder.weights}
         for model in (task.model, earlier.model, support.new_task(config).model)
@@ -48,7 +49,7 @@ def test_the_encoder_can_come_from_an_extractive_run(folders, files, tmp_path):
     assert not np.array_equal(ours["encoder.words.table"], published["encoder.words.table"])
     np.testing.assert_array_equal(task.model.head.table.numpy(), theirs["encoder.words.table"])
     with pytest.raises(tfs.InputError, match="is a Extractive run, and has no part that fits Seq2Seq"):
-        origin(support.config("seq2seq", folders, files, f"train.init_from={earlier.path}"), [], ())
+        warm_start(support.config("seq2seq", folders, files, f"train.init_from={earlier.path}"), [], ())
 
 
 def test_topics_part_two_kinds_of_document_and_steer_attention(folders, files):

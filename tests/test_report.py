@@ -6,8 +6,8 @@ import pytest
 import tf_summarizer as tfs
 from tests import support
 from tf_summarizer import report
-from tf_summarizer._cli import run_command
-from tf_summarizer.reporting.markup import changes
+from tf_summarizer.cli.running import run_command
+from tf_summarizer.display.markup import changes
 
 MARKUP = '<script>alert(1)</script> $\\frac{$ <img src="x" onerror="y"> & 雨'
 

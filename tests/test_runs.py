@@ -14,9 +14,9 @@ import pytest
 
 import tf_summarizer as tfs
 from tests import support
-from tf_summarizer import _fitting
 from tf_summarizer.config.overrides import override
-from tf_summarizer.tasks.base import Task
+from tf_summarizer.families.task import Task
+from tf_summarizer.training import stages
 
 
 @pytest.fixture
@@ -152,8 +152,8 @@ def test_a_random_start_learns_from_rows_in_memory(family, folders, tmp_path):
 
 
 def test_a_model_that_ignores_its_input_is_reported(folders, files, capsys):
-    from tf_summarizer._console import on_screen
-    from tf_summarizer._validation import Validation
+    from tf_summarizer.system.console import on_screen
+    from tf_summarizer.workflows.validation import Validation
 
     task = support.new_task(support.config("seq2seq", folders, files))
     task.model.decoder.blocks[0].cross.out.kernel.assign(np.zeros((16, 32)))
@@ -166,9 +166,9 @@ def test_a_model_that_ignores_its_input_is_reported(folders, files, capsys):
 
 def test_prediction_never_sees_the_targets(trained, files, monkeypatch):
     task, seen = trained[1]._task, set()
-    original = task._predict
+    original = task.generate
     monkeypatch.setattr(
-        task, "_predict", lambda records, *rest: (seen.update(*records), original(records, *rest))[1]
+        task, "generate", lambda records, *rest: (seen.update(*records), original(records, *rest))[1]
     )
     Task.predict(task, tfs.read_records(files["validation"]), task.config.decode, lambda _: None)
     assert seen == {"id", "document"}
@@ -193,14 +193,14 @@ def test_results_show_as_tables_with_text_escaped(trained):
 
 @pytest.mark.slow
 def test_ten_trainers_in_one_process_leave_nothing_behind(folders, files, tmp_path, monkeypatch):
-    made, make = [], _fitting.TrainStep
+    made, make = [], stages.TrainStep
 
     def remember(task, *rest):
         update = make(task, *rest)
         made.extend(weakref.ref(each) for each in (task, update, task.model.weights[0].value))
         return update
 
-    monkeypatch.setattr(_fitting, "TrainStep", remember)
+    monkeypatch.setattr(stages, "TrainStep", remember)
     state = (
         keras.config.dtype_policy().name,
         signal.getsignal(signal.SIGINT),

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tf_summarizer.decoding.rules import Markers, Settings, sample
+from tf_summarizer.decoding.rules import Settings, SpecialTokens, sample
 from tf_summarizer.decoding.search import search
 
 START, END, VOCABULARY, STATES = 0, 1, 5, 101
-MARKERS = Markers(START, END, reserved=(START,))
+MARKERS = SpecialTokens(START, END, reserved=(START,))
 TABLES = np.random.default_rng(0).normal(0, 1.5, (12, STATES, VOCABULARY)).astype(np.float32)
 
 
@@ -99,7 +99,7 @@ def test_a_short_source_is_not_padded_out_to_the_minimum():
 
 
 def test_forced_tokens_open_and_close_the_text():
-    markers = Markers(START, END, reserved=(START,), forced_first=START, end_at_limit=True)
+    markers = SpecialTokens(START, END, reserved=(START,), forced_first=START, end_at_limit=True)
     texts, found = decode(Settings(max_length=4, min_length=4, beam_size=2), markers=markers)
     assert all(text[0] == START and text[3] == END and min(text[1:3]) > END for text in texts)
     assert found.capped.numpy().all()

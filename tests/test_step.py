@@ -99,7 +99,7 @@ def test_an_infinite_gradient_on_one_replica_skips_the_update_on_all(xla):
     trainer = toy.trainer(
         [*good, {"ids": np.int32([toy.POISON, 1])}], precision="float16", xla=xla, **settings
     )
-    first, second = trainer.feed.shares(0)
+    first, second = trainer.feed.replica_batches(0)
     assert toy.POISON in second["fields"]["ids"] and toy.POISON not in first["fields"]["ids"]
     before = trainer.weights()
     assert not trainer.update((first, second), 0)["finite"]
@@ -129,8 +129,8 @@ def test_two_hundred_lengths_and_a_short_batch_trace_once():
 
 def test_a_weight_without_a_gradient_is_an_error():
     def make():
-        objective, spare = toy.Toy(), Dense("decoder.spare", 1, 1, bias=False)
-        objective.variable_groups = lambda: {"decoder": objective.model.weights + spare.weights}
+        objective = toy.Toy()
+        objective.model.spare = Dense("decoder.spare", 1, 1, bias=False)
         return objective
 
     with pytest.raises(RuntimeError, match=r"decoder\.spare\.kernel"):

@@ -60,4 +60,4 @@ def test_two_published_encoders_refuse_copying_and_favour_the_target_language(fo
     bias = task.model.output_bias.numpy()
     assert task.target_tokenizer.pieces(np.flatnonzero(bias == 0)) == ["[SEP]", "rouge", "blue"]
     assert bias.min() == pytest.approx(np.log(3 / 125))
-    assert set(task.variable_groups()) == {"decoder"}
+    assert set(support.main_stage(task).groups) == {"decoder"}

@@ -2,18 +2,20 @@
 
 import dataclasses
 
+import keras
 import numpy as np
 import tensorflow as tf
 
 from tf_summarizer.config import Config, Monitor, Train
-from tf_summarizer.models.layers import Dense, Model, randomize
-from tf_summarizer.training.checkpoints import Checkpoints, saved_steps, weights_of
+from tf_summarizer.models.layers import Dense
+from tf_summarizer.models.roles import declare, named_weights, randomize, trainable_groups
+from tf_summarizer.training.checkpoints import Checkpoints, saved_steps
 from tf_summarizer.training.devices import Devices
 from tf_summarizer.training.feed import Feed
 from tf_summarizer.training.loop import Loop
+from tf_summarizer.training.loss import Term
 from tf_summarizer.training.monitor import Progress
-from tf_summarizer.training.objective import Term
-from tf_summarizer.training.stages import Stages
+from tf_summarizer.training.stages import Stage, Stages
 from tf_summarizer.training.step import TrainStep
 
 POISON = 999  # an example that holds this has an infinite gradient
@@ -27,12 +29,13 @@ def examples(count, seed=0):
 class Toy:
     rows_at_once = None
 
-    def rehearse(self, fields):
+    def host_inputs(self, fields):
         return {}
 
     def __init__(self, name="decoder.out"):
-        self.model = Model()
+        self.model = keras.Model()
         self.model.first, self.model.second = Dense("encoder.in", 1, 4), Dense(name, 4, 1)
+        declare(self.model.second, group="decoder")
         randomize(self.model.weights, 0)
         self.dropout = 0.0
 
@@ -56,25 +59,29 @@ class Toy:
             "first": Term(tf.reduce_sum(errors[:, 0] ** 2), "rows", 0.5),
         }
 
-    def variable_groups(self):
-        return {"encoder": self.model.first.weights, "decoder": self.model.second.weights}
+    def stages(self, examples, lengths, update_size):
+        return [Stage(self, trainable_groups(self.model), Train(), examples, lengths)]
+
+    def weights(self):
+        return named_weights(self.model)
 
 
 @dataclasses.dataclass
 class Trainer:
     objective: object
+    stage: Stage
     feed: Feed
     update: TrainStep
     devices: Devices
 
     def steps(self, count):
         return [
-            {name: float(value) for name, value in self.update(self.feed.shares(step), step).items()}
+            {name: float(value) for name, value in self.update(self.feed.replica_batches(step), step).items()}
             for step in range(count)
         ]
 
     def weights(self):
-        return {variable.name: variable.numpy() for variable in self.objective.model.weights}
+        return {name: variable.numpy() for name, variable in named_weights(self.objective.model).items()}
 
 
 def trainer(data, total_steps=10, make=Toy, **settings):
@@ -85,21 +92,32 @@ def trainer(data, total_steps=10, make=Toy, **settings):
         objective = make()
     data = data(objective) if callable(data) else data
     lengths = np.array([sum(map(len, example.values())) for example in data])
-    feed = Feed([data], lengths, train, devices, objective.rows_at_once)
-    return Trainer(objective, feed, TrainStep(objective, train, devices, total_steps), devices)
+    stage = dataclasses.replace(objective.stages(data, lengths, 8)[-1], train=train)
+    update = TrainStep(objective, stage.groups, train, devices, total_steps)
+    return Trainer(objective, stage, stage.feed(devices), update, devices)
 
 
-def run_loop(run, total_steps, score=lambda step, tick: 1.0, monitor=None, data=None, make=Toy, **settings):
+def run_loop(
+    run,
+    total_steps,
+    score=lambda step, on_progress: 1.0,
+    monitor=None,
+    data=None,
+    make=Toy,
+    callbacks=(),
+    **settings,
+):
     """Train or resume the toy in `run`, with `score` in place of generation. Returns its progress."""
     run.mkdir(exist_ok=True)
     settings = {"batch_size": 2, "log_every": 1, "eval_every": 2, **settings}
-    parts = trainer(data or examples(10), total_steps, make, **settings)
-    store = Checkpoints(run, weights_of(parts.objective.model), parts.update.variables())
+    parts = trainer(data or examples(10), total_steps, make, max_steps=total_steps, **settings)
+    stages = Stages([parts.stage], parts.devices)
+    store = Checkpoints(run, parts.objective.weights(), stages.variables())
     progress = Progress(**store.restore()) if saved_steps(run / "checkpoints") else Progress()
     config = Config(train=Train(**settings), monitor=Monitor(weights={"rouge1": 1}, **(monitor or {})))
 
-    def validate(step, tick):
-        return {"loss": 1.0, "rouge1": score(step, tick), "rouge2": 0.0, "rougeL": 0.0}, []
+    def validate(step, on_progress):
+        return {"loss": 1.0, "rouge1": score(step, on_progress), "rouge2": 0.0, "rougeL": 0.0}, []
 
-    Loop(run, config, parts.devices, parts.feed, Stages(parts.update), store, validate, progress).train()
+    Loop(run, config, parts.devices, stages, store, validate, progress, callbacks).train()
     return progress

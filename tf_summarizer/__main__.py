@@ -3,8 +3,8 @@
 import importlib
 import sys
 
-from tf_summarizer._cli import exit_with
 from tf_summarizer._version import __version__
+from tf_summarizer.cli.running import exit_with
 
 _COMMANDS = ("train", "evaluate", "summarize", "check_data", "adapt", "rank", "export", "report")
 

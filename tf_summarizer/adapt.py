@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from tf_summarizer._cli import Parser, exit_with
+from tf_summarizer.cli.arguments import Parser
+from tf_summarizer.cli.running import exit_with
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -12,7 +13,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--run-dir", metavar="DIR", required=True, help="where the new run is kept")
     options = parser.parse_args(arguments)
 
-    from tf_summarizer._sources import ModelSource
+    from tf_summarizer.cli.model_argument import ModelSource
 
     # A wrong key is refused before the model loads. Those of `model` belong to the family that is adapted.
     ModelSource(options.model, [each for each in options.set if not each.startswith("model")])

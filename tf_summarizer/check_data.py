@@ -3,7 +3,8 @@
 import json
 from collections.abc import Sequence
 
-from tf_summarizer._cli import Parser, exit_with
+from tf_summarizer.cli.arguments import Parser
+from tf_summarizer.cli.running import exit_with
 from tf_summarizer.config import load_config
 
 _BASELINE_ROWS = 2000
@@ -24,19 +25,19 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if not sources:
         parser.error("give a FILE, or a config with data.train")
 
-    from tf_summarizer._origin import origin
     from tf_summarizer.data.corpus import Scan
-    from tf_summarizer.evaluation import inspection
+    from tf_summarizer.workflows import data_check
+    from tf_summarizer.workflows.warm_start import warm_start
 
     scans = [Scan(source, config, _BASELINE_ROWS) for source in sources]
-    pretrained = origin(config, scans[0].sample(), ()).pretrained
+    pretrained = warm_start(config, scans[0].sample(), ()).pretrained
     reports = []
     for source, scan in zip(sources, scans, strict=True):
-        findings = inspection.inspect(
+        findings = data_check.inspect(
             scan, scan.records(), config, pretrained, None if scan is scans[0] else scans[0]
         )
         if config.model._summarizes:
-            findings |= inspection.suitability(scan.sample(), config.decode.num_sentences)
+            findings |= data_check.suitability(scan.sample(), config.decode.num_sentences)
         reports.append({"file": source} | findings)
     if options.json:
         print(json.dumps({"tokenizer": pretrained.label, "files": reports}, ensure_ascii=False))
@@ -45,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for report in reports:
         print(
             f"\n{report['file']}:",
-            "\n".join(inspection.describe(report) + [f"  Warning: {text}" for text in report["warnings"]]),
+            "\n".join(data_check.describe(report) + [f"  Warning: {text}" for text in report["warnings"]]),
         )
     return 0
 

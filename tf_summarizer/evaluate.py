@@ -1,17 +1,21 @@
 """Score a model, or a file of predictions, beside the lead and oracle baselines."""
 
 import json
+import logging
 from collections.abc import Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from tf_summarizer._cli import Parser, checkpoint_choice, exit_with
+from tf_summarizer.cli.arguments import Parser, checkpoint_choice
+from tf_summarizer.cli.running import exit_with
 from tf_summarizer.config import load_config
 from tf_summarizer.results import text_table
 
 if TYPE_CHECKING:
-    from tf_summarizer._sources import ModelSource
+    from tf_summarizer.cli.model_argument import ModelSource
     from tf_summarizer.evaluation.scoring import Evaluation
+
+log = logging.getLogger("tf_summarizer")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -34,7 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if options.predictions and options.checkpoint != "best":
         parser.error("--checkpoint needs a MODEL")
 
-    from tf_summarizer._sources import ModelSource
+    from tf_summarizer.cli.model_argument import ModelSource
 
     source = ModelSource(options.model, options.set) if options.model else None
     rival = ModelSource(options.compare, options.set) if options.compare else None
@@ -68,7 +72,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _rank_checkpoints(source: "ModelSource", records: list) -> tuple["Evaluation", dict[str, Any]]:
     evaluations = [run.evaluate(records) for run in source.open_all()]
-    monitor = source.config.monitor
+    monitor = source.config.monitor._limited_to(evaluations[0].scores)
+    if absent := source.config.monitor._used_weights().keys() - monitor._used_weights().keys():
+        log.warning("Checkpoints are ranked without %s, whose code is not here.", ", ".join(sorted(absent)))
     ranked = sorted(evaluations, key=lambda evaluation: -monitor.mix(evaluation.scores))
     return ranked[0], {
         "checkpoints": [

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from tf_summarizer._cli import Parser, exit_with
+from tf_summarizer.cli.arguments import Parser
+from tf_summarizer.cli.running import exit_with
 from tf_summarizer.exporting import FORMATS
 
 
@@ -15,7 +16,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--out", metavar="DIR", required=True, help="the folder to write")
     options = parser.parse_args(arguments)
 
-    from tf_summarizer._sources import ModelSource
+    from tf_summarizer.cli.model_argument import ModelSource
 
     print(
         ModelSource(options.model, options.set).open(options.checkpoint).export(options.out, options.format)

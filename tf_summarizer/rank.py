@@ -3,7 +3,8 @@
 import json
 from collections.abc import Sequence
 
-from tf_summarizer._cli import Parser, exit_with
+from tf_summarizer.cli.arguments import Parser
+from tf_summarizer.cli.running import exit_with
 from tf_summarizer.config import load_config
 from tf_summarizer.results import text_table
 

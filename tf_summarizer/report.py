@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from tf_summarizer._cli import Parser, exit_with
+from tf_summarizer.cli.arguments import Parser
+from tf_summarizer.cli.running import exit_with
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,15 +1,17 @@
 """What summarizing returns."""
 
 import dataclasses
-import html
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
+
+from tf_summarizer.display.tables import html_table as html_table
+from tf_summarizer.display.tables import text_table as text_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-Tick = Callable[[int], Any]  # told how many documents were just finished; it may raise to stop the work
+OnProgress = Callable[[int], Any]  # told how many documents were just finished; it may raise to stop the work
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,9 +37,9 @@ class Result:
 
     def plot(self) -> "Figure":
         """The attention, if it was asked for, or an extract's sentence scores."""
-        from tf_summarizer.reporting.plots import plot_result
+        from tf_summarizer.display.plots import plot_result
 
-        return plot_result(self)
+        return plot_result(self.attention, self.sentence_scores, self.indices)
 
     def to_dict(self) -> dict[str, Any]:
         """The fields that are set, without the attention, as JSON values."""
@@ -53,30 +55,3 @@ class Table(list):
 
     def _repr_html_(self) -> str:
         return html_table([row.to_dict() if isinstance(row, Result) else row for row in self])
-
-
-def html_table(rows: Sequence[Mapping[str, Any]], most: int = 50) -> str:
-    def cell(tag: str, value: Any) -> str:
-        text = f"{value:.4g}" if isinstance(value, float) else str(value)
-        # The classes keep notebooks from typesetting text between dollar signs.
-        attributes = 'class="tex2jax_ignore mathjax_ignore" style="text-align:left"'
-        return f"<{tag} {attributes}>{html.escape(text)}</{tag}>"
-
-    columns = list(dict.fromkeys(name for row in rows for name in row))
-    lines = ["".join(cell("th", name) for name in columns)]
-    lines += ["".join(cell("td", row.get(name, "")) for name in columns) for row in rows[:most]]
-    more = f"<p>The first {most} of {len(rows)} rows.</p>" if len(rows) > most else ""
-    return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>" + more
-
-
-def text_table(rows: Sequence[Mapping[str, Any]]) -> str:
-    columns = list(dict.fromkeys(name for row in rows for name in row))
-    values = [[row.get(name, "") for name in columns] for row in rows]
-    cells = [columns] + [
-        [f"{value:.2f}" if isinstance(value, float) else str(value) for value in row] for row in values
-    ]
-    widths = [max(len(row[index]) for row in cells) for index in range(len(columns))]
-    return "\n".join(
-        "  ".join(text.ljust(width) for text, width in zip(row, widths, strict=True)).rstrip()
-        for row in cells
-    )

@@ -5,7 +5,8 @@ import json
 import logging
 from collections.abc import Sequence
 
-from tf_summarizer._cli import Parser, exit_with
+from tf_summarizer.cli.arguments import Parser
+from tf_summarizer.cli.running import exit_with
 
 log = logging.getLogger("tf_summarizer")
 _ROWS_AT_ONCE = 1024
@@ -23,10 +24,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     options = parser.parse_intermixed_args(arguments)
 
-    from tf_summarizer._latent_run import LatentRun
-    from tf_summarizer._sources import ModelSource
+    from tf_summarizer.cli.model_argument import ModelSource
     from tf_summarizer.data.batching import chunks
     from tf_summarizer.data.corpus import stream
+    from tf_summarizer.workflows.latent_run import LatentRun
 
     source = ModelSource(options.model, options.set)
     batches = chunks(stream(options.file, source.config, need_target=False), _ROWS_AT_ONCE)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from tf_summarizer._cli import Parser, exit_with
+from tf_summarizer.cli.arguments import Parser
+from tf_summarizer.cli.running import exit_with
 from tf_summarizer.config import load_config
 
 
@@ -25,21 +26,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
     run_dir = Path(options.run_dir or Path("runs") / name)
 
     if options.demo:
-        from tf_summarizer import _demo
+        from tf_summarizer.cli import demo
 
-        config = _demo.config(options.set)
+        config = demo.config(options.set)
     else:
         config = load_config(options.config, options.set)
 
-    from tf_summarizer import _starting, run
+    from tf_summarizer import run
+    from tf_summarizer.workflows import fit
 
     if options.check_model_capacity:
         outcome = run.check_model_capacity(config)
         print(outcome)
         return 0 if outcome else 1
     if options.demo:
-        _demo.run(config, run_dir)
-    elif _starting.train(config, run_dir) is not None:
+        demo.run(config, run_dir)
+    elif fit.train(config, run_dir) is not None:
         print(run_dir)
     return 0
 

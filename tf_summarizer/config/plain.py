@@ -37,3 +37,13 @@ def flatten(config: Config) -> dict[str, Any]:
         for section, keys in to_plain(config).items()
         for name, value in keys.items()
     }
+
+
+def keys_marked(config: Config, flag: str) -> dict[str, Any]:
+    """The dotted keys that were declared with `flag`, such as "resumable", and the flag's value."""
+    return {
+        f"{section.name}.{field.name}": field.metadata[flag]
+        for section in dataclasses.fields(config)
+        for field in dataclasses.fields(getattr(config, section.name))
+        if field.metadata.get(flag)
+    }

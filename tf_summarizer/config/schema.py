@@ -2,6 +2,7 @@
 
 import dataclasses
 import difflib
+import functools
 import math
 import os
 import types
@@ -34,11 +35,30 @@ class FrozenMapping(Mapping[str, Any]):
         return repr(self._items)
 
 
-def key(default: Any, doc: str, **limits: float) -> Any:
-    """Declare a config key. Limits are `least`, `above`, `most` and `below`."""
+def key(
+    default: Any,
+    doc: str,
+    *,
+    resumable: bool = False,
+    architecture: bool = False,
+    location: bool = False,
+    backbone: str | None = None,
+    **limits: float,
+) -> Any:
+    """Declare a config key. Limits are `least`, `above`, `most` and `below`. A callable default is called.
+
+    `resumable`: a run may resume with another value.
+    `architecture`: it changes what trained weights mean, though their shapes stay the same.
+    `location`: it is a path or a name, which may differ between the machines of one run.
+    `backbone`: it chooses this part's starting model, so it is unused when a run supplies that part.
+    """
+    flags = {"resumable": resumable, "architecture": architecture, "location": location, "backbone": backbone}
+    metadata = {"doc": doc, **flags, **limits}
+    if callable(default):
+        return dataclasses.field(default_factory=default, metadata=metadata)
     if isinstance(default, dict):
         default = FrozenMapping(default)
-    return dataclasses.field(default=default, metadata={"doc": doc, **limits})
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
@@ -48,7 +68,13 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
 
 
 def declared_types(section: type) -> dict[str, Any]:
-    return {field.name: field.type for field in dataclasses.fields(section)}
+    return _type_hints(section)
+
+
+@functools.cache
+def _type_hints(section: Any) -> dict[str, Any]:
+    hints = typing.get_type_hints(section)  # a user's file may have its annotations as strings
+    return {field.name: hints[field.name] for field in dataclasses.fields(section)}
 
 
 def alternatives(kind: Any) -> tuple[Any, ...]:

@@ -1,17 +1,16 @@
 """The sections that all families share."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from tf_summarizer.config.families import FAMILIES, SMALL_ENCODER, Family, Seq2Seq
-from tf_summarizer.config.schema import Section, key, unknown
+from tf_summarizer.config.families import FAMILIES, SMALL_ENCODER, Family
+from tf_summarizer.config.schema import Section, key
 from tf_summarizer.errors import InputError
 
 Schedule = Literal["linear", "noam", "constant"]
-_TEXT_SCORES = ("rouge", "rouge1", "rouge2", "rougeL", "rougeLsum", "bertscore", "bleu")
-_MONITORED_SCORES = (*_TEXT_SCORES, *(name for family in FAMILIES.values() for name in family._measures))
+TEXT_SCORES = ("rouge", "rouge1", "rouge2", "rougeL", "rougeLsum", "bertscore", "bleu")
 _LOWER_IS_BETTER = ("reconstruction", "kl", "iw_perplexity", "perplexity", "response_nll")
 
 
@@ -21,10 +20,14 @@ class Data(Section):
 
     _prefix: ClassVar[str] = "data."
 
-    train: str | tuple[str, ...] | None = key(None, "A path, glob or folder, or a list of them.")
-    validation: str | tuple[str, ...] | None = key(None, "The same. Unset: a seeded slice of `train`.")
-    source_column: str | None = key(None, "The documents' column. Unset: found by its name.")
-    target_column: str | None = key(None, "The summaries' column. Unset: found by its name.")
+    train: str | tuple[str, ...] | None = key(
+        None, "A path, glob or folder, or a list of them.", resumable=True, location=True
+    )
+    validation: str | tuple[str, ...] | None = key(
+        None, "The same. Unset: a seeded slice of `train`.", resumable=True, location=True
+    )
+    source_column: str | None = key(None, "The documents' column. Unset: found by its name.", resumable=True)
+    target_column: str | None = key(None, "The summaries' column. Unset: found by its name.", resumable=True)
     max_source_length: int = key(512, "Tokens read of a document, markers included.", least=4)
     max_target_length: int = key(128, "Tokens learned of a summary, markers included.", least=3)
 
@@ -50,14 +53,14 @@ class Train(Section):
 
     _prefix: ClassVar[str] = "train."
 
-    batch_size: int = key(8, "Examples for each replica and micro-batch.", least=1)
-    gradient_accumulation_steps: int = key(1, "Micro-batches in an update.", least=1)
+    batch_size: int = key(8, "Examples for each replica and micro-batch.", least=1, resumable=True)
+    gradient_accumulation_steps: int = key(1, "Micro-batches in an update.", least=1, resumable=True)
     max_batch_tokens: int | None = key(
-        None, "Split a micro-batch with more padded tokens than this.", least=1
+        None, "Split a micro-batch with more padded tokens than this.", least=1, resumable=True
     )
     group_by_length: bool = key(True, "Put examples of like length in the same update.")
-    epochs: int = key(3, "Passes over the data.", least=1)
-    max_steps: int | None = key(None, "Updates to make. Wins over `epochs`.", least=1)
+    epochs: int = key(3, "Passes over the data.", least=1, resumable=True)
+    max_steps: int | None = key(None, "Updates to make. Wins over `epochs`.", least=1, resumable=True)
     learning_rate: float | None = key(None, "The peak rate. Unset: one that suits the model.", above=0)
     schedule: Schedule = key("linear", "After warm-up: fall to zero, fall as 1/sqrt(step), or stay.")
     warmup_steps: int | None = key(None, "Updates of linear warm-up. Unset: 5% of the run.", least=0)
@@ -72,18 +75,34 @@ class Train(Section):
     label_smoothing: float = key(0.0, "Probability spread evenly over the vocabulary.", least=0, below=1)
     seed: int = key(0, "Fixes new weights, data order and dropout.", least=0, below=2**31)
     precision: Literal["auto", "float32", "bfloat16", "float16"] = key(
-        "auto", "Type of the training arithmetic. `auto` is bfloat16 on hardware that has it."
+        "auto", "Type of the training arithmetic. `auto` is bfloat16 on hardware that has it.", resumable=True
     )
-    deterministic: bool = key(False, "Make results repeat bit for bit, at some cost in speed.")
-    replicas: int | None = key(None, "Devices on this machine. Unset: all GPUs, or one CPU.", least=1)
-    xla: bool = key(False, "Compile with XLA, padding to a bounded set of shapes.")
-    gradient_checkpointing: bool = key(False, "Recompute each layer in the backward pass to save memory.")
-    init_from: str | None = key(None, "A run whose best weights start this one, at step 0.")
-    init_part: Literal["encoder", "decoder"] | None = key(None, "Take only this part. Unset: all that fits.")
-    log_every: int = key(10, "Updates between rows of `metrics.jsonl`.", least=1)
-    eval_every: int | None = key(None, "Updates between evaluations. Unset: each epoch.", least=1)
-    save_every: int | None = key(None, "Updates between saves. Unset: ten minutes' worth.", least=1)
-    mlflow_uri: str | None = key(None, "An MLflow tracking URI to log to. Needs the `mlflow` extra.")
+    deterministic: bool = key(
+        False, "Make results repeat bit for bit, at some cost in speed.", resumable=True
+    )
+    replicas: int | None = key(
+        None, "Devices on this machine. Unset: all GPUs, or one CPU.", least=1, resumable=True
+    )
+    xla: bool = key(False, "Compile with XLA, padding to a bounded set of shapes.", resumable=True)
+    gradient_checkpointing: bool = key(
+        False, "Recompute each layer in the backward pass to save memory.", resumable=True
+    )
+    init_from: str | None = key(
+        None, "A run whose best weights start this one, at step 0.", resumable=True, location=True
+    )
+    init_part: Literal["encoder", "decoder"] | None = key(
+        None, "Take only this part. Unset: all that fits.", resumable=True
+    )
+    log_every: int = key(10, "Updates between rows of `metrics.jsonl`.", least=1, resumable=True)
+    eval_every: int | None = key(
+        None, "Updates between evaluations. Unset: each epoch.", least=1, resumable=True
+    )
+    save_every: int | None = key(
+        None, "Updates between saves. Unset: ten minutes' worth.", least=1, resumable=True
+    )
+    mlflow_uri: str | None = key(
+        None, "An MLflow tracking URI to log to. Needs the `mlflow` extra.", resumable=True
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,25 +114,30 @@ class Monitor(Section):
     weights: Mapping[str, float] = key(
         {"bertscore": 0.8, "rouge": 0.2}, "The mix that ranks checkpoints. `rouge` is the mean of 1, 2 and L."
     )
-    patience: int | None = key(7, "Stop after this many evaluations in a row with no new best.", least=1)
-    min_train_loss: float | None = key(None, "Stop when the logged training loss falls below this.")
-    start_when_loss_below: float | None = key(None, "Skip evaluations until the logged loss is below this.")
+    patience: int | None = key(
+        7, "Stop after this many evaluations in a row with no new best.", least=1, resumable=True
+    )
+    min_train_loss: float | None = key(
+        None, "Stop when the logged training loss falls below this.", resumable=True
+    )
+    start_when_loss_below: float | None = key(
+        None, "Skip evaluations until the logged loss is below this.", resumable=True
+    )
     max_examples: int | None = key(200, "Size of the seeded validation sample; none for all.", least=1)
-    keep_best: int = key(1, "Best checkpoints to keep.", least=1)
+    keep_best: int = key(1, "Best checkpoints to keep.", least=1, resumable=True)
     bertscore_model: str | None = key(SMALL_ENCODER, "BERTScore's encoder; none turns BERTScore off.")
     bertscore_layer: int | None = key(None, "Its layer. Unset: the usual one, or else the last.", least=0)
     bertscore_idf: bool = key(False, "Weight tokens by their rarity in the references.")
     bertscore_rescale: bool = key(False, "Stretch scores so that unrelated text gets about 0.")
     bertscore_baseline: float | None = key(None, "Unrelated text's F1, for rescaling. Unset: known.", below=1)
     bertscore_backend: Literal["native", "bert-score"] = key("native", "Our encoder, or the PyTorch package.")
-    capacity_examples: int = key(4, "Examples that the capacity check overfits.", least=2)
-    capacity_steps: int = key(300, "Most updates in the capacity check.", least=1)
-    capacity_loss: float = key(0.1, "The loss that the capacity check must get below.", above=0)
+    capacity_examples: int = key(4, "Examples that the capacity check overfits.", least=2, resumable=True)
+    capacity_steps: int = key(300, "Most updates in the capacity check.", least=1, resumable=True)
+    capacity_loss: float = key(
+        0.1, "The loss that the capacity check must get below.", above=0, resumable=True
+    )
 
     def _check(self) -> None:
-        for name in self.weights:
-            if name not in _MONITORED_SCORES:
-                raise unknown("score in monitor.weights", name, _MONITORED_SCORES)
         if not any(self.weights.values()) or min(self.weights.values()) < 0:
             raise InputError(
                 'monitor.weights needs a positive weight and no negative one, as in {"rouge": 1}.'
@@ -126,6 +150,11 @@ class Monitor(Section):
         if self.bertscore_model is None:
             used.pop("bertscore", None)
         return used
+
+    def _limited_to(self, names: Collection[str]) -> "Monitor":
+        """Without the weights of other scores, such as a user's metric whose code is not here."""
+        kept = {name: weight for name, weight in self._used_weights().items() if name in (*names, "rouge")}
+        return dataclasses.replace(self, weights=kept or {"rouge": 1.0})
 
     def mix(self, scores: Mapping[str, float]) -> float:
         """The weighted mean of the monitored scores. Losses and perplexities count negatively."""
@@ -170,9 +199,13 @@ class Decode(Section):
         None, "What to do past `data.max_source_length`. Unset: `chunk` for `Extractive`, or else `truncate`."
     )
     whole_sentences: bool = key(False, "Drop the unfinished sentence of a text cut at `max_length`.")
-    flag_unsupported: bool = key(False, "List names and numbers that the source lacks. A heuristic.")
-    batch_size: int = key(32, "Documents decoded together; fewer when they pass 256 tokens.", least=1)
-    xla: bool = key(False, "Compile the search with XLA.")
+    flag_unsupported: bool = key(
+        False, "List names and numbers that the source lacks. A heuristic.", resumable=True
+    )
+    batch_size: int = key(
+        32, "Documents decoded together; fewer when they pass 256 tokens.", least=1, resumable=True
+    )
+    xla: bool = key(False, "Compile the search with XLA.", resumable=True)
 
     @property
     def _samples(self) -> bool:
@@ -197,16 +230,8 @@ class Decode(Section):
 class Config(Section):
     """Everything that defines a run."""
 
-    model: Family = key(Seq2Seq(), "The family and its options.")
+    model: Family = key(lambda: FAMILIES["Seq2Seq"](), "The family and its options.")
     data: Data = key(Data(), "The examples.")
     train: Train = key(Train(), "The updates.")
     monitor: Monitor = key(Monitor(), "Scoring and stopping.")
     decode: Decode = key(Decode(), "Generation.")
-
-    def _check(self) -> None:
-        for name in self.monitor.weights:
-            if name not in (*_TEXT_SCORES, *self.model._measures):
-                raise InputError(
-                    f"monitor.weights has {name}, which {type(self.model).__name__} does not measure. "
-                    f"Choose from: {', '.join((*_TEXT_SCORES, *self.model._measures))}."
-                )

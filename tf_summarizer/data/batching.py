@@ -56,7 +56,7 @@ def pad(rows: Sequence[np.ndarray], width: int | None = None) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Layout:
+class MicroBatcher:
     """How an update's examples are cut into micro-batches."""
 
     batch_size: int
@@ -77,7 +77,7 @@ class Layout:
         yield rows
 
     def collate(self, examples: Sequence[Example], seeds: Sequence[int], like: Example) -> dict[str, Any]:
-        """One replica's share of an update.
+        """One replica's part of an update.
 
         `fields` holds [rows, longest, ...] arrays and each row's `seed`. Micro-batch m is rows
         `starts[m]` to `starts[m + 1]`, cut to `widths[name][m]`. A row of padding alone weighs nothing,

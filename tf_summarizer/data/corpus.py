@@ -8,7 +8,7 @@ from array import array
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tf_summarizer.config import Config, Data, Meta
+from tf_summarizer.config import Config, Data
 from tf_summarizer.data.reading import ReadReport, Record, iter_records
 from tf_summarizer.errors import InputError
 
@@ -100,14 +100,14 @@ class Corpus:
         if train is None:
             raise InputError("There is no training data. Give a file with --set data.train=FILE.")
         sample_size = _TOKENIZER_SAMPLE if config.model.pretrained is None else _SAMPLE
-        self.train_scan = Scan(train, config, sample_size, by_corpus=isinstance(config.model, Meta))
+        self.train_scan = Scan(train, config, sample_size, by_corpus=config.model._rows_by_corpus)
         self._seed = seed
         self.validation_scan = None
         self._held_out: set[int] = set()
         limit = config.monitor.max_examples
         if validation is None:
             size = max(
-                1 + isinstance(config.model, Meta),
+                1 + config.model._rows_by_corpus,
                 min(len(self.train_scan.keys) // 10, _MOST_HELD_OUT, limit or _MOST_HELD_OUT),
             )
             self.validation = self.train_scan.sample(size)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tokenizers
 
-from tf_summarizer.data.surface import restore
+from tf_summarizer.data.detokenize import detokenize
 from tf_summarizer.errors import InputError
 
 # T5 writes "it ended ." and its tokenizer is set to close such gaps.
@@ -145,7 +145,7 @@ class Tokenizer:
             )
         words = " ".join(self.pieces(text)).replace(" ##", "").removeprefix("##").split()
         spans = [span for _, span in self._backend.pre_tokenizer.pre_tokenize_str(source)]
-        return restore(words, source, spans, self._normalize)
+        return detokenize(words, source, spans, self._normalize)
 
     def _normalize(self, word: str) -> str:
         normalizer = self._backend.normalizer

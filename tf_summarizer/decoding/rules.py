@@ -9,7 +9,7 @@ NEVER = -1e9
 
 
 @dataclass(frozen=True)
-class Markers:
+class SpecialTokens:
     """The ids with a special meaning to the search."""
 
     start: int
@@ -60,7 +60,7 @@ def forbid(
     history: tf.Tensor,
     position: tf.Tensor,
     may_end: tf.Tensor,
-    markers: Markers,
+    special_tokens: SpecialTokens,
     ngram: int,
 ) -> tf.Tensor:
     """Rule out reserved tokens, an early end and repeated n-grams.
@@ -68,7 +68,7 @@ def forbid(
     `logits` is [N, V], `history` is [N, L] and filled up to `position`, and `may_end` is [N].
     """
     rows, length = tf.shape(history)[0], history.shape[1]
-    tokens, banned = tf.fill([rows, 1], markers.end), ~may_end[:, None]
+    tokens, banned = tf.fill([rows, 1], special_tokens.end), ~may_end[:, None]
     if 0 < ngram <= length:
         starts = length - ngram + 1
         repeats = tf.broadcast_to(tf.range(starts) + ngram - 1 <= position, [rows, starts])
@@ -78,7 +78,7 @@ def forbid(
         tokens = tf.concat([tokens, tf.maximum(history[:, ngram - 1 :], 0)], 1)
         banned = tf.concat([banned, repeats], 1)
     places = tf.stack([tf.broadcast_to(tf.range(rows)[:, None], tf.shape(tokens)), tokens], -1)
-    logits = tf.nn.bias_add(logits, reserved_bias(markers.reserved, logits.shape[1]))
+    logits = tf.nn.bias_add(logits, reserved_bias(special_tokens.reserved, logits.shape[1]))
     return tf.tensor_scatter_nd_min(logits, places, tf.where(banned, NEVER, -NEVER))
 
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 
 from tf_summarizer.context import uniform_by_row
-from tf_summarizer.decoding.rules import NEVER, Markers, Settings, forbid, sample
+from tf_summarizer.decoding.rules import NEVER, Settings, SpecialTokens, forbid, sample
 
 # (history [B, beams, L], parents [B, beams], position, cache) to (logits [B * beams, V], cache).
 # `parents` says which of the last step's beams each beam continues. The first axis of every tensor
@@ -39,7 +39,7 @@ def cache_slots(settings: Settings) -> int:
 
 
 def _candidates(
-    logits: tf.Tensor, beams: _Beams, position: tf.Tensor, markers: Markers, settings: Settings
+    logits: tf.Tensor, beams: _Beams, position: tf.Tensor, special_tokens: SpecialTokens, settings: Settings
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Each beam's best next tokens and their log-probabilities, both [B * beams, C]."""
     # A softmax kernel finds the normaliser in one pass; `reduce_logsumexp` takes four.
@@ -49,7 +49,7 @@ def _candidates(
         tf.reshape(beams.history, [-1, settings.max_length + 1]),
         position,
         tf.repeat(position >= beams.min_length, settings.beams),
-        markers,
+        special_tokens,
         settings.no_repeat_ngram_size,
     )
     if settings.samples:
@@ -59,8 +59,8 @@ def _candidates(
         # One more than the beams, since one of them may be the end marker.
         scores, tokens = tf.math.top_k(allowed, min(settings.beams + 1, logits.shape[1]))
     forced = [
-        (0, markers.forced_first),
-        (settings.max_length - 1, markers.end if markers.end_at_limit else None),
+        (0, special_tokens.forced_first),
+        (settings.max_length - 1, special_tokens.end if special_tokens.end_at_limit else None),
     ]
     for when, token in forced:
         if token is not None:
@@ -71,10 +71,15 @@ def _candidates(
 
 
 def _advance(
-    logits: tf.Tensor, beams: _Beams, found: Found, position: tf.Tensor, markers: Markers, settings: Settings
+    logits: tf.Tensor,
+    beams: _Beams,
+    found: Found,
+    position: tf.Tensor,
+    special_tokens: SpecialTokens,
+    settings: Settings,
 ) -> tuple[_Beams, Found]:
     rows, width = tf.shape(beams.totals)[0], settings.beams
-    scores, tokens = _candidates(logits, beams, position, markers, settings)
+    scores, tokens = _candidates(logits, beams, position, special_tokens, settings)
     choices = tokens.shape[1]
     totals = tf.reshape(tf.reshape(beams.totals, [-1, 1]) + scores, [rows, width * choices])
     totals, picks = tf.math.top_k(totals, min(2 * width, width * choices))
@@ -84,14 +89,15 @@ def _advance(
     history = tf.where(tf.equal(tf.range(settings.max_length + 1), position + 1), tokens[..., None], history)
 
     at_limit = position + 1 >= settings.max_length
-    ends = tf.equal(tokens, markers.end) | at_limit
+    ends = tf.equal(tokens, special_tokens.end) | at_limit
     # Only a candidate that would have been among the beams may finish.
     finishes = ends[:, :width] & (totals[:, :width] > NEVER / 2) & ~beams.done[:, None]
     finished = tf.where(finishes, totals[:, :width] / settings.length_divisor(position + 1), NEVER)
     winner = tf.argmax(finished, 1, tf.int32)
     improves = tf.reduce_max(finished, 1) > beams.ended[:, 0]
     capped = at_limit & (
-        markers.end_at_limit | tf.not_equal(tf.gather(tokens, winner, batch_dims=1), markers.end)
+        special_tokens.end_at_limit
+        | tf.not_equal(tf.gather(tokens, winner, batch_dims=1), special_tokens.end)
     )
     new = Found(tf.gather(history, winner, batch_dims=1), tf.reduce_max(finished, 1), capped)
     found = Found(*(_replace_rows(*pair, beams.document, improves) for pair in zip(found, new, strict=True)))
@@ -127,11 +133,16 @@ def _drop_finished(beams: _Beams, cache: Any) -> tuple[_Beams, Any]:
 
 
 def search(
-    step: Step, cache: Any, source_lengths: tf.Tensor, seeds: tf.Tensor, markers: Markers, settings: Settings
+    step: Step,
+    cache: Any,
+    source_lengths: tf.Tensor,
+    seeds: tf.Tensor,
+    special_tokens: SpecialTokens,
+    settings: Settings,
 ) -> Found:
     """Decode B documents, each as if it were alone. `source_lengths` and `seeds` are int32 [B]."""
     rows, width, limit = tf.shape(seeds)[0], settings.beams, settings.max_length
-    blank = tf.constant([markers.start] + [-1] * limit)
+    blank = tf.constant([special_tokens.start] + [-1] * limit)
     beams = _Beams(
         document=tf.range(rows),
         # Forcing a summary to outgrow its source would only produce filler.
@@ -147,7 +158,7 @@ def search(
 
     def body(position: tf.Tensor, beams: _Beams, cache: Any, found: Found) -> tuple:
         logits, cache = step(beams.history, beams.parents, position, cache)
-        beams, found = _advance(logits, beams, found, position, markers, settings)
+        beams, found = _advance(logits, beams, found, position, special_tokens, settings)
         if not settings.xla:
             beams, cache = _drop_finished(beams, cache)
         return position + 1, beams, cache, found

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tf_summarizer._startup import start_tensorflow
 from tf_summarizer.config import Monitor
 from tf_summarizer.data.batching import by_length, overlapped, pad
 from tf_summarizer.errors import InputError
-from tf_summarizer.pretrained import ENCODERS, Pretrained, fetch
+from tf_summarizer.pretrained.description import Pretrained
+from tf_summarizer.pretrained.fetching import fetch
+from tf_summarizer.system.startup import start_tensorflow
 
 # For each model, the layer that BERTScore's authors chose and the F1 of unrelated sentences there.
 # MiniLM's is its last layer, with the figure from `python -m benchmarks.bertscore_baseline`.
@@ -37,7 +38,7 @@ Ids = tuple[int, ...]
 
 def fetch_scorer(monitor: Monitor) -> Pretrained:
     advice = " Other encoders need monitor.bertscore_backend=bert-score."
-    return fetch(str(monitor.bertscore_model), ENCODERS, "BERTScore", advice)
+    return fetch(str(monitor.bertscore_model), "encoder", "BERTScore", advice)
 
 
 class BertScorer:
@@ -56,7 +57,7 @@ class BertScorer:
             self.baseline = 0.0
         self._native = None
         if monitor.bertscore_backend == "native":
-            self._native = _Native(pretrained or fetch_scorer(monitor), self.layer, monitor.bertscore_idf)
+            self._native = _Native(pretrained or fetch_scorer(monitor), self.layer)
             self.layer = self._native.layer
             if self.baseline is None:
                 raise InputError(
@@ -102,17 +103,24 @@ class BertScorer:
         return None if self._native is None else sum(text.unread > 0 for text in self._native.encode(texts))
 
     def score(
-        self, candidates: Sequence[str], references: Sequence[Sequence[str]], tick: Callable[[int], Any]
+        self,
+        candidates: Sequence[str],
+        references: Sequence[Sequence[str]],
+        on_progress: Callable[[int], Any],
+        allow_idf: bool = True,
     ) -> list[float]:
+        """A reward turns `allow_idf` off, since one batch's references say nothing of a word's rarity."""
+        idf = allow_idf and self._monitor.bertscore_idf
         real = [index for index, candidate in enumerate(candidates) if candidate.strip()]
         scores = np.zeros(len(candidates))
         if self._native is not None:
-            raw = np.array(self._native.score(candidates, references, tick))[real]
+            raw = np.array(self._native.score(candidates, references, idf, on_progress))[real]
         elif real:
             import bert_score
 
-            if self._monitor.bertscore_idf:
-                self._package = bert_score.BERTScorer(
+            package = self._package
+            if idf:
+                package = bert_score.BERTScorer(
                     self._package.model_type,
                     self.layer,
                     lang="en",
@@ -121,9 +129,7 @@ class BertScorer:
                     idf_sents=[text for texts in references for text in texts],
                     nthreads=0,
                 )
-            raw = self._package.score([candidates[i] for i in real], [list(references[i]) for i in real])[
-                2
-            ].numpy()
+            raw = package.score([candidates[i] for i in real], [list(references[i]) for i in real])[2].numpy()
         if real:
             baseline = self.baseline or 0.0
             scores[real] = 100 * (raw - baseline) / (1 - baseline)
@@ -131,8 +137,8 @@ class BertScorer:
 
 
 class _Native:
-    def __init__(self, pretrained: Pretrained, layer: int | None, idf: bool) -> None:
-        self._pretrained, self._idf = pretrained, idf
+    def __init__(self, pretrained: Pretrained, layer: int | None) -> None:
+        self._pretrained = pretrained
         architecture = pretrained.architecture
         depth = architecture.get("num_hidden_layers") or architecture["n_layers"]
         self.layer = depth if layer is None else layer
@@ -149,7 +155,7 @@ class _Native:
         import tensorflow as tf
 
         from tf_summarizer.context import Context
-        from tf_summarizer.models.bert import Bert
+        from tf_summarizer.models.backbones.bert import Bert
         from tf_summarizer.models.weights import import_weights
 
         pretrained, layer = self._pretrained, self.layer
@@ -169,7 +175,7 @@ class _Native:
         return [tuple(text.ids.tolist()) for text in self.encode(texts)]
 
     def _vectors(
-        self, texts: Sequence[Ids], cache: dict[Ids, np.ndarray], tick: Callable[[int], Any]
+        self, texts: Sequence[Ids], cache: dict[Ids, np.ndarray], on_progress: Callable[[int], Any]
     ) -> dict[Ids, np.ndarray]:
         """Unit vectors [length, D] for each distinct text."""
         vectors = {text: cache[text] for text in texts if text in cache}
@@ -186,11 +192,11 @@ class _Native:
                 waiting[index]: rows[: len(waiting[index])]
                 for index, rows in zip(indices, states, strict=True)
             }
-            tick(0)
+            on_progress(0)
         return vectors
 
-    def _weights(self, references: Sequence[Ids]) -> Callable[[Ids], np.ndarray]:
-        documents = Counter(token for text in references for token in set(text)) if self._idf else None
+    def _weights(self, references: Sequence[Ids], idf: bool) -> Callable[[Ids], np.ndarray]:
+        documents = Counter(token for text in references for token in set(text)) if idf else None
 
         def weights(text: Ids) -> np.ndarray:
             values = np.zeros(len(text))
@@ -203,10 +209,14 @@ class _Native:
         return weights
 
     def score(
-        self, candidates: Sequence[str], references: Sequence[Sequence[str]], tick: Callable[[int], Any]
+        self,
+        candidates: Sequence[str],
+        references: Sequence[Sequence[str]],
+        idf: bool,
+        on_progress: Callable[[int], Any],
     ) -> list[float]:
         candidate_ids, reference_ids = self._ids(candidates), [self._ids(texts) for texts in references]
-        weights = self._weights([text for texts in reference_ids for text in texts])
+        weights = self._weights([text for texts in reference_ids for text in texts], idf)
         scores = []
         for start in range(0, len(candidates), _PAIRS_AT_ONCE):
             ours, theirs = (
@@ -214,13 +224,13 @@ class _Native:
                 reference_ids[start : start + _PAIRS_AT_ONCE],
             )
             # Batched apart from the candidates, a reference's vectors are the same whether cached or not.
-            known = self._vectors([text for texts in theirs for text in texts], self._references, tick)
+            known = self._vectors([text for texts in theirs for text in texts], self._references, on_progress)
             if self._cached_bytes < _CACHED_BYTES:
                 self._cached_bytes += sum(
                     rows.nbytes for text, rows in known.items() if text not in self._references
                 )
                 self._references |= known
-            vectors = self._vectors(ours, {}, tick)
+            vectors = self._vectors(ours, {}, on_progress)
             for candidate, texts in zip(ours, theirs, strict=True):
                 options = []
                 for reference in texts:

@@ -15,7 +15,8 @@ from tf_summarizer.evaluation.baselines import baseline_texts, usual_sentence_co
 from tf_summarizer.evaluation.bertscore import BertScorer
 from tf_summarizer.evaluation.bleu import bleu
 from tf_summarizer.evaluation.rouge import ROUGE_NAMES, rouge
-from tf_summarizer.results import Result, Table, Tick, html_table, text_table
+from tf_summarizer.evaluation.user_metrics import Metrics, user_scores
+from tf_summarizer.results import OnProgress, Result, Table, html_table, text_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -62,7 +63,7 @@ class Evaluation:
 
     def plot(self) -> "Figure":
         """The scores beside the draft's and the baselines'."""
-        from tf_summarizer.reporting.plots import plot_scores
+        from tf_summarizer.display.plots import plot_scores
 
         rows = {row[""]: row for row in self._table() if row[""] != "95% interval"}
         return plot_scores(rows, [name for name in _SCORES if name in self.scores])
@@ -82,8 +83,10 @@ class Evaluation:
         return [{"": label, **values} for label, values in rows.items()]
 
     def _measures(self) -> list[dict[str, float]]:
-        """A table of the scores that belong to the whole set, if there are any."""
-        measures = {name: value for name, value in self.scores.items() if name not in self.rows[0]}
+        """A table of the scores that the main one lacks, if there are any."""
+        measures = {
+            name: value for name, value in self.scores.items() if name.removeprefix("draft_") not in _SCORES
+        }
         return [measures] if measures else []
 
     def __str__(self) -> str:
@@ -104,11 +107,14 @@ class Evaluation:
 
 
 def _score_rows(
-    candidates: Sequence[str], references: Sequence[Sequence[str]], scorer: BertScorer | None, tick: Tick
+    candidates: Sequence[str],
+    references: Sequence[Sequence[str]],
+    scorer: BertScorer | None,
+    on_progress: OnProgress,
 ) -> list[dict[str, float]]:
     rows = [rouge(candidate, texts) for candidate, texts in zip(candidates, references, strict=True)]
     if scorer is not None:
-        for row, value in zip(rows, scorer.score(candidates, references, tick), strict=True):
+        for row, value in zip(rows, scorer.score(candidates, references, on_progress), strict=True):
             row["bertscore"] = value
     return rows
 
@@ -131,25 +137,29 @@ def evaluate(
     config: Config,
     *,
     measures: Mapping[str, float] | None = None,
-    tick: Tick = lambda _: None,
+    metrics: Metrics | None = None,
+    on_progress: OnProgress = lambda _: None,
     brief: bool = False,
     settings: Mapping[str, Any] | None = None,
 ) -> Evaluation:
     """Score generated text against the original references.
 
-    `measures` are the family's own scores. `brief` leaves out baselines and intervals.
+    `measures` are the family's own scores, and `metrics` the user's.
+    `brief` leaves out baselines and intervals.
     """
     references, summaries = (
         [record["references"] for record in records],
         [result.summary for result in results],
     )
-    rows = _score_rows(summaries, references, scorer, tick)
+    rows = _score_rows(summaries, references, scorer, on_progress)
     if any(result.draft is not None for result in results):
-        drafts = _score_rows([result.draft or "" for result in results], references, scorer, tick)
+        drafts = _score_rows([result.draft or "" for result in results], references, scorer, on_progress)
         rows = [
             row | {f"draft_{name}": value for name, value in draft.items()}
             for row, draft in zip(rows, drafts, strict=True)
         ]
+    for row, own in zip(rows, user_scores(metrics or {}, summaries, records), strict=True):
+        row |= own
     outputs = {
         "distinct": len(set(summaries)) / len(results),
         "empty": fmean(not summary.strip() for summary in summaries),
@@ -159,7 +169,7 @@ def evaluate(
     if positions := [tuple(result.indices) for result in results if result.indices is not None]:
         outputs["same_positions"] = max(Counter(positions).values()) / len(positions)
     scores = _means(rows) | dict(measures or {})
-    if "bleu" in config.monitor.weights or getattr(config.model, "translate", False):
+    if "bleu" in config.monitor.weights or config.model._translates:
         scores["bleu"] = bleu(summaries, references)
     settings = {"examples": len(records), **(settings or {}), **_scorer_settings(scorer)}
     baselines, intervals = {}, {}
@@ -168,7 +178,7 @@ def evaluate(
         if config.model._summarizes:
             count = config.decode.num_sentences or usual_sentence_count(records)
         for name, texts in baseline_texts(records, count).items() if count else ():
-            baselines[name] = _means(_score_rows(texts, references, scorer, tick))
+            baselines[name] = _means(_score_rows(texts, references, scorer, on_progress))
         intervals = {name: statistics.interval([row[name] for row in rows]) for name in rows[0]}
         settings |= {
             "bertscore_truncated": scorer

@@ -3,14 +3,20 @@
 import importlib
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 from tf_summarizer.errors import InputError
 
 if TYPE_CHECKING:
-    from tf_summarizer.tasks.base import Task
+    from tf_summarizer.families.generation import GeneratingTask
+    from tf_summarizer.families.task import Task
 
-FORMATS = ("savedmodel", "transformers")
+_LIMITS = {
+    "savedmodel": "A SavedModel holds a built-in family that makes one summary of one document, which "
+    "{family} does not.",
+    "transformers": "transformers has no model like {family}; only T5 and BART export to it.",
+}
+FORMATS = tuple(_LIMITS)
 
 
 def _need_tensorflow_text() -> None:
@@ -29,11 +35,15 @@ def export(task: "Task", kind: str, out: Path) -> Path:
     """Returns the folder that holds the model."""
     if kind not in FORMATS:
         raise InputError(f"There is no export format '{kind}'. Choose from: {', '.join(FORMATS)}.")
+    task = task.for_evaluation().task
+    if kind not in task.spec.exports:
+        other = f"Try --format {task.spec.exports[0]}." if task.spec.exports else "Use load_run in Python."
+        raise InputError(f"{_LIMITS[kind].format(family=task.spec.name)} {other}")
     if kind == "transformers":
         from tf_summarizer.exporting.huggingface import write_huggingface
 
-        return write_huggingface(task.learner, out)
+        return write_huggingface(cast("GeneratingTask", task), out)
     _need_tensorflow_text()
     from tf_summarizer.exporting.savedmodel import write_savedmodel
 
-    return write_savedmodel(task.learner, out)
+    return write_savedmodel(task, out)

@@ -9,13 +9,12 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
-from tf_summarizer._storage import new_folder
 from tf_summarizer.errors import InputError
-from tf_summarizer.tasks.base import Task
-from tf_summarizer.tasks.seq2seq import Seq2SeqTask
+from tf_summarizer.families.generation import GeneratingTask
+from tf_summarizer.models.roles import role_of
+from tf_summarizer.system.storage import new_folder
 
 log = logging.getLogger("tf_summarizer")
-_CLASSES = {"t5": "T5ForConditionalGeneration", "bart": "BartForConditionalGeneration"}
 # Transformers 5 wants these in generation_config.json alone, and ours replace the original model's.
 _STALE = (
     *("min_length", "max_length", "num_beams", "length_penalty", "no_repeat_ngram_size", "early_stopping"),
@@ -24,21 +23,21 @@ _STALE = (
 )
 
 
-def _tensors(task: Seq2SeqTask) -> dict[str, np.ndarray]:
+def _tensors(task: GeneratingTask) -> dict[str, np.ndarray]:
     naming, tensors = task.model.naming(), {}
     for variable in task.model.weights:
         name, values = naming.their_name(variable), variable.numpy()
         if name == "final_logits_bias":
             values = values[None]
-        elif task.pretrained.architecture["model_type"] == "bart" and name != "lm_head.weight":
-            name = f"model.{name}"
-        tensors[name] = np.ascontiguousarray(values.T if variable.name.endswith(".kernel") else values)
+        elif name != "lm_head.weight":
+            name = naming.prefix + name
+        tensors[name] = np.ascontiguousarray(values.T if role_of(variable).kind == "kernel" else values)
     return tensors
 
 
-def _generation(task: Seq2SeqTask) -> dict[str, Any]:
+def _generation(task: GeneratingTask) -> dict[str, Any]:
     """Their lengths count the start marker."""
-    decode, markers = task.config.decode, task.markers
+    decode, special = task.config.decode, task.special_tokens
     settings: dict[str, Any] = {
         "min_length": (decode.min_length or 0) + 1,
         "max_length": (decode.max_length or 0) + 1,
@@ -57,20 +56,20 @@ def _generation(task: Seq2SeqTask) -> dict[str, Any]:
             raise InputError("transformers has no gnmt length penalty. Add --set decode.length_form=power.")
         stops = {"full": True, "likely": False, "exact": "never"}
         settings |= {"length_penalty": decode.length_penalty, "early_stopping": stops[str(decode.beam_stop)]}
-    if markers.forced_first is not None:
-        settings["forced_bos_token_id"] = markers.forced_first
-    if markers.end_at_limit:
-        settings["forced_eos_token_id"] = markers.end
+    if special.forced_first is not None:
+        settings["forced_bos_token_id"] = special.forced_first
+    if special.end_at_limit:
+        settings["forced_eos_token_id"] = special.end
     return settings
 
 
-def _tokenizer(task: Seq2SeqTask, padding: int) -> dict[str, Any]:
+def _tokenizer(task: GeneratingTask, padding: int) -> dict[str, Any]:
     """Its two files. The general class takes tokenizer.json as it is, whatever the model."""
     tokenizer, (description, markers) = task.tokenizer, task.tokenizer.description()
     if description["post_processor"] is None:
         opening, closing = ([*tokenizer.pieces(ids), *ids] for ids in (tokenizer.opening, tokenizer.closing))
         description["post_processor"] = {"type": "BertProcessing", "cls": opening, "sep": closing}
-    roles = {"pad_token": padding, "eos_token": task.markers.end, "unk_token": tokenizer.unknown}
+    roles = {"pad_token": padding, "eos_token": task.special_tokens.end, "unk_token": tokenizer.unknown}
     settings: dict[str, Any] = {
         role: tokenizer.pieces([index])[0] for role, index in roles.items() if index is not None
     }
@@ -83,12 +82,7 @@ def _tokenizer(task: Seq2SeqTask, padding: int) -> dict[str, Any]:
     return {"tokenizer.json": description, "tokenizer_config.json": settings}
 
 
-def write_huggingface(task: Task, out: Path) -> Path:
-    if not isinstance(task, Seq2SeqTask):
-        raise InputError(
-            f"transformers has no model like {type(task.options).__name__}; only T5 and BART export to it. "
-            "Try --format savedmodel."
-        )
+def write_huggingface(task: GeneratingTask, out: Path) -> Path:
     if task.options.adapter_size:
         raise InputError("transformers' T5 and BART have no place for adapters. Use --format savedmodel.")
     if task.config.decode.long_documents != "truncate" or task.config.decode.whole_sentences:
@@ -96,21 +90,21 @@ def write_huggingface(task: Task, out: Path) -> Path:
             "transformers has no decode.long_documents or decode.whole_sentences, so they are left out."
         )
     architecture = {name: value for name, value in task.pretrained.architecture.items() if name not in _STALE}
-    kind, generation = architecture["model_type"], _generation(task)
-    padding = architecture.get("pad_token_id", 0 if kind == "t5" else 1)
+    model_type, generation = task.pretrained.model_type, _generation(task)
+    padding = architecture.get("pad_token_id", model_type.pad_token)
     ids = {
         "pad_token_id": padding,
-        "eos_token_id": task.markers.end,
-        "decoder_start_token_id": task.markers.start,
+        "eos_token_id": task.special_tokens.end,
+        "decoder_start_token_id": task.special_tokens.start,
     }
     architecture |= ids | {
-        "architectures": [_CLASSES[kind]],
+        "architectures": [model_type.transformers_class],
         "dtype": "float32",
         "task_specific_params": {"summarization": {"prefix": task.prefix, **generation}},
     }
     files = {
         "config.json": architecture,
-        "generation_config.json": ids | generation | {"suppress_tokens": list(task.markers.reserved)},
+        "generation_config.json": ids | generation | {"suppress_tokens": list(task.special_tokens.reserved)},
         **_tokenizer(task, padding),
     }
     with new_folder(out) as folder:

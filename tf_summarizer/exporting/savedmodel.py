@@ -3,24 +3,30 @@
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
+from typing import Protocol, cast
 
 import tensorflow as tf
 
-from tf_summarizer._startup import without_collection
-from tf_summarizer._storage import new_folder
+from tf_summarizer.config import Decode
 from tf_summarizer.decoding.selection import windows
 from tf_summarizer.errors import InputError
 from tf_summarizer.exporting import sentences
 from tf_summarizer.exporting.text import GraphTokenizer
-from tf_summarizer.tasks.base import Task
-from tf_summarizer.tasks.draft_refine import DraftRefineTask
-from tf_summarizer.tasks.extractive import ExtractiveTask
-from tf_summarizer.tasks.generation import GeneratingTask
-from tf_summarizer.tasks.presumm import PreSummTask
-from tf_summarizer.tasks.seq2seq import Seq2SeqTask
+from tf_summarizer.families.generation import GeneratingTask
+from tf_summarizer.families.task import Task
+from tf_summarizer.system.startup import without_collection
+from tf_summarizer.system.storage import new_folder
 
 _TEXT = tf.TensorSpec([None], tf.string, name="text")
 Summarize = Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor, tf.Tensor]]  # to summaries, capped and unread
+
+
+class _Selector(Protocol):
+    """What a family that chooses sentences offers to a graph."""
+
+    read: Callable[[tf.Tensor], tf.Tensor]  # windows [B, S] to their sentences' vectors [B, N, D]
+
+    def chooser(self, decode: Decode) -> Callable[..., tuple[tf.Tensor, tf.Tensor]]: ...
 
 
 def _signature(summarize: Summarize) -> Callable[[tf.Tensor], dict[str, tf.Tensor]]:
@@ -88,7 +94,7 @@ def _writer(task: GeneratingTask, module: tf.Module) -> Summarize:
     module.target_tokenizer = (
         module.tokenizer if task.pretrained.target is None else GraphTokenizer(task.target_tokenizer)
     )
-    search, read = task.search(decode), _marked_sources if isinstance(task, PreSummTask) else _whole_sources
+    search, read = task.search(decode), _marked_sources if task.spec.marks_sentences else _whole_sources
 
     def summarize(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         ids, unread = read(task, module.tokenizer, texts)
@@ -101,11 +107,10 @@ def _writer(task: GeneratingTask, module: tf.Module) -> Summarize:
     return summarize
 
 
-def _extractor(
-    task: ExtractiveTask, tokenizer: GraphTokenizer, split: Callable[[tf.Tensor], tf.Tensor]
-) -> Summarize:
+def _extractor(task: Task, tokenizer: GraphTokenizer, split: Callable[[tf.Tensor], tf.Tensor]) -> Summarize:
     decode, limit = task.config.decode, task.config.data.max_source_length
-    choose, markers = task.chooser(decode), (task.tokenizer.opening[:1], task.tokenizer.closing[-1:])
+    selector = cast(_Selector, task)
+    choose, markers = selector.chooser(decode), (task.tokenizer.opening[:1], task.tokenizer.closing[-1:])
 
     def extract(text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         parts = split(text)
@@ -117,7 +122,7 @@ def _extractor(
 
         def vectors_of(number: tf.Tensor) -> tf.Tensor:
             first, last = firsts[number], lasts[number]
-            vectors = task.read(rows.values[rows.row_splits[first] : rows.row_splits[last]][None])[0]
+            vectors = selector.read(rows.values[rows.row_splits[first] : rows.row_splits[last]][None])[0]
             return tf.ensure_shape(
                 tf.boolean_mask(vectors, owners[first:last] == number), [None, task.model.width]
             )
@@ -148,19 +153,14 @@ def _next_version(out: Path) -> Path:
 
 def write_savedmodel(task: Task, out: Path) -> Path:
     """Writes `out/1`, or the next number, which is the layout that TensorFlow Serving watches."""
-    if not isinstance(task, Seq2SeqTask | DraftRefineTask | PreSummTask | ExtractiveTask):
-        raise InputError(
-            f"A SavedModel takes one document and gives one summary, which {type(task.options).__name__} "
-            "does not. Serve it from Python, with load_run."
-        )
     module, path = tf.Module(), _next_version(out)
     module.tokenizer = GraphTokenizer(task.tokenizer)
     module.weights = [variable.value for variable in task.model.weights]
-    if isinstance(task, ExtractiveTask):
+    if task.spec.writes_text:
+        summarizers = {"serving_default": _writer(cast(GeneratingTask, task), module)}
+    else:
         splits = {"serving_default": sentences.split_roughly, "from_lines": sentences.lines}
         summarizers = {name: _extractor(task, module.tokenizer, split) for name, split in splits.items()}
-    else:
-        summarizers = {"serving_default": _writer(task, module)}
     with new_folder(path) as folder, without_collection():
         signatures = {name: _signature(summarize) for name, summarize in summarizers.items()}
         try:

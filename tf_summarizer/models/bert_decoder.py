@@ -8,11 +8,13 @@ import keras
 import tensorflow as tf
 
 from tf_summarizer.context import Context
-from tf_summarizer.models.bert import Bert
-from tf_summarizer.models.layers import Embedding, Model, sinusoids
+from tf_summarizer.models.backbones.bert import Bert
+from tf_summarizer.models.layers import Embedding, sinusoids
+from tf_summarizer.models.network import Network
 from tf_summarizer.models.pointer import Pointer, mix, neighbours
+from tf_summarizer.models.roles import declare
 from tf_summarizer.models.stacks import Cache, DecoderStack
-from tf_summarizer.models.transformer import Shape, causal_bias, padding_bias
+from tf_summarizer.models.transformer import BlockConfig, causal_bias, padding_bias
 
 Reading = dict[str, Any]  # what the decoder keeps of a batch of sources, one row for each
 
@@ -26,18 +28,19 @@ class Decoded:
     cross_attention: tf.Tensor | None = None  # [B, heads, Q, S]
 
 
-class BertDecoder(Model):
+class BertDecoder(Network):
     """Called on {"source": [B, S], "target": [B, T]} ids padded with -1, it gives logits [B, T, V]."""
 
     encoder: Bert
     output_bias: keras.Variable
 
-    def _add_decoder(self, shape: Shape, layers: int, vocabulary: int, copy: bool) -> None:
-        self.width, self.vocabulary = shape.width, vocabulary
-        self.decoder = DecoderStack("decoder.blocks", shape, layers)
-        self.head = Embedding("decoder.head", vocabulary, shape.width)
+    def _add_decoder(self, block_config: BlockConfig, layers: int, vocabulary: int, copy: bool) -> None:
+        self.width, self.vocabulary = block_config.width, vocabulary
+        self.decoder = DecoderStack("decoder.blocks", block_config, layers)
+        self.head = Embedding("decoder.head", vocabulary, block_config.width)
         self.output_bias = self.head.weight("bias", vocabulary)
-        self.pointer = Pointer("decoder.pointer", shape.width) if copy else None
+        self.pointer = Pointer("decoder.pointer", block_config.width) if copy else None
+        declare(self.decoder, self.head, self.pointer, group="decoder")
 
     def read(self, source: tf.Tensor, ctx: Context) -> Reading:
         """Encode sources [B, S]."""
@@ -52,7 +55,7 @@ class BertDecoder(Model):
     ) -> tf.Tensor:
         waves = tf.tile(tf.cast(sinusoids(positions, self.width), ctx.dtype), [tf.shape(ids)[0], 1])
         states = words(ids, ctx=ctx) * self.width**0.5 + waves
-        return ctx.dropout(states, self.decoder.shape.dropout, "decoder.words")
+        return ctx.dropout(states, self.decoder.block_config.dropout, "decoder.words")
 
     def _reading(self, source: tf.Tensor, memory: tf.Tensor, ctx: Context) -> Reading:
         """From sources [B, S] and their flat encoder states [B * S, D]."""
@@ -107,9 +110,9 @@ class BertDecoder(Model):
             return tf.reduce_mean(decoded.cross_attention, 1)
         return self.pointer.point(decoded.states, decoded.around, reading["keys"], reading["ids"], ctx)[0]
 
-    def call(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        ctx, target = Context(), tf.cast(inputs["target"], tf.int32)
-        reading = self.read(tf.cast(inputs["source"], tf.int32), ctx)
+    def forward(self, batch: Mapping[str, tf.Tensor], ctx: Context) -> tf.Tensor:
+        target = batch["target"]
+        reading = self.read(batch["source"], ctx)
         logits = self.logits(reading, self.draft(reading, target, ctx), ctx)
         return tf.reshape(logits, [tf.shape(target)[0], -1, self.vocabulary])
 

@@ -5,20 +5,20 @@ from collections.abc import Mapping
 import tensorflow as tf
 
 from tf_summarizer.context import Context
-from tf_summarizer.models.layers import Embedding, Model
+from tf_summarizer.models.layers import Embedding
+from tf_summarizer.models.network import Network
 from tf_summarizer.models.stacks import Cache, DecoderStack, EncoderStack
 from tf_summarizer.models.transformer import causal_bias, padding_bias
 from tf_summarizer.models.weights import Naming
 
 
-class EncoderDecoder(Model):
+class EncoderDecoder(Network):
     """Called on {"source": [B, S], "target": [B, T]} ids padded with -1, it gives logits [B, T, V]."""
 
     words: Embedding
     encoder: EncoderStack
     decoder: DecoderStack
     vocabulary: int
-    max_length: int | None
 
     def embed(self, ids: tf.Tensor, positions: tf.Tensor, side: str, ctx: Context) -> tf.Tensor:
         """Ids [B, L] at positions [L] to the flat inputs [B * L, D] of the "encoder" or "decoder"."""
@@ -56,9 +56,9 @@ class EncoderDecoder(Model):
         bias += causal_bias(tf.shape(target)[1], ctx)
         return self.decoder.run(states, target >= 0, bias, *reading, ctx)
 
-    def call(self, inputs: Mapping[str, tf.Tensor]) -> tf.Tensor:
-        ctx, target = Context(), tf.cast(inputs["target"], tf.int32)
-        states, _ = self.teacher_force(self.read(tf.cast(inputs["source"], tf.int32), ctx), target, ctx)
+    def forward(self, batch: Mapping[str, tf.Tensor], ctx: Context) -> tf.Tensor:
+        target = batch["target"]
+        states, _ = self.teacher_force(self.read(batch["source"], ctx), target, ctx)
         return tf.reshape(self.logits(states, ctx), [tf.shape(target)[0], -1, self.vocabulary])
 
     def start(self, source: tf.Tensor, beams: int, slots: int, ctx: Context) -> Cache:

@@ -1,7 +1,6 @@
 """The smallest layers. Each reads its weights through the context, in the context's type."""
 
-import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
 import keras
@@ -9,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_summarizer.context import Context, cast
+from tf_summarizer.models.roles import Kind, declare
 
 _ROOT_HALF, _ROOT_TWO_OVER_PI, _CUBIC = 0.5**0.5, (2 / np.pi) ** 0.5, 0.044715
 
@@ -57,27 +57,20 @@ class Layer(keras.layers.Layer):
     A weight's name is its key in checkpoints, so names never change.
     """
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, outputs: int | None = None) -> None:
         super().__init__(name=name, dtype="float32", autocast=False)
+        self.output_shape = (None, outputs)  # for `summary()`
         self.built = True
 
-    def weight(self, name: str, *shape: int) -> keras.Variable:
-        """Declare a weight. It is zero until it is loaded, or drawn by `randomize`."""
-        return self.add_weight(name=f"{self.name}.{name}", shape=shape, initializer="zeros", autocast=False)
+    def build(self, input_shape: Any) -> None:
+        """The weights exist already."""
 
-
-def is_adapter(variable: keras.Variable) -> bool:
-    return "_adapter." in variable.name
-
-
-def is_norm(variable: keras.Variable) -> bool:
-    return variable.name.split(".")[-2].endswith("norm")
-
-
-def freeze(variables: Iterable[keras.Variable]) -> None:
-    """One by one, because a frozen layer would also hide any of its parts that should still train."""
-    for variable in variables:
-        variable.trainable = False
+    def weight(self, kind: Kind, *shape: int, label: str | None = None) -> keras.Variable:
+        """A weight that is zero until it is loaded or drawn. `label` tells two of one kind apart."""
+        name = ".".join(part for part in (self.name, label, kind) if part)
+        variable = self.add_weight(name=name, shape=shape, initializer="zeros", autocast=False)
+        declare(variable, kind=kind)
+        return variable
 
 
 def sinusoids(positions: tf.Tensor, width: int) -> tf.Tensor:
@@ -89,22 +82,11 @@ def sinusoids(positions: tf.Tensor, width: int) -> tf.Tensor:
     )
 
 
-def randomize(variables: list[keras.Variable], seed: int) -> None:
-    """Give new weights their starting values, which depend only on the seed and their names."""
-    for variable in variables:
-        random = np.random.default_rng([seed, zlib.crc32(variable.name.encode())])
-        kind, shape = variable.name.rpartition(".")[2], tuple(variable.shape)
-        spread = {"kernel": (1 / sum(shape)) ** 0.5, "table": 0.02, "bias": 0.0, "scale": 0.0}[kind]
-        if kind == "kernel" and is_adapter(variable):
-            spread = 0.01
-        variable.assign(random.normal(float(kind == "scale"), spread, shape).astype(np.float32))
-
-
 class Dense(Layer):
     """[N, inputs] to [N, outputs]. Tokens stay flat, because 2-D products are the fastest."""
 
     def __init__(self, name: str, inputs: int, outputs: int, bias: bool = True) -> None:
-        super().__init__(name)
+        super().__init__(name, outputs)
         self.kernel = self.weight("kernel", inputs, outputs)
         self.bias = self.weight("bias", outputs) if bias else None
 
@@ -117,10 +99,11 @@ class Norm(Layer):
     """Layer normalisation of [N, D] in float32, or T5's RMS form when not `centred`."""
 
     def __init__(self, name: str, width: int, epsilon: float, centred: bool = True) -> None:
-        super().__init__(name)
+        super().__init__(name, width)
         self.epsilon = epsilon
         self.scale = self.weight("scale", width)
         self.bias = self.weight("bias", width) if centred else None
+        declare(self, is_norm=True)
 
     def call(self, values: tf.Tensor, *, ctx: Context) -> tf.Tensor:
         values = cast(values, tf.float32)
@@ -137,7 +120,7 @@ class Embedding(Layer):
     """A table [rows, D] that also serves as an output layer."""
 
     def __init__(self, name: str, rows: int, width: int) -> None:
-        super().__init__(name)
+        super().__init__(name, width)
         self.table = self.weight("table", rows, width)
 
     def call(self, ids: tf.Tensor, *, ctx: Context) -> tf.Tensor:
@@ -152,19 +135,12 @@ class Embedding(Layer):
 
 
 class Adapter(Layer):
-    """A narrow detour around nothing (Houlsby et al. 2019), which starts close to the identity."""
+    """Residual bottleneck adapter (Houlsby et al. 2019): x + up(relu(down(x))). It starts close to x."""
 
     def __init__(self, name: str, width: int, size: int) -> None:
         super().__init__(name)
         self.down, self.up = Dense(f"{name}.down", width, size), Dense(f"{name}.up", size, width)
+        declare(self, is_adapter=True, is_published=False)
 
     def call(self, values: tf.Tensor, *, ctx: Context) -> tf.Tensor:
         return tf.add_n([values, self.up(tf.nn.relu(self.down(values, ctx=ctx)), ctx=ctx)])
-
-
-class Model(keras.Model):
-    """A whole network, built when it is made."""
-
-    def __init__(self, **options: Any) -> None:
-        super().__init__(dtype="float32", autocast=False, **options)
-        self.built = True

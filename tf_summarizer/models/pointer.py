@@ -24,7 +24,7 @@ class Pointer(Layer):
     """
 
     def __init__(self, name: str, width: int) -> None:
-        super().__init__(name)
+        super().__init__(name, width)
         self.width = width
         self.query = Dense(f"{name}.query", width, width)
         self.key = Dense(f"{name}.key", 2 * width, width, bias=False)

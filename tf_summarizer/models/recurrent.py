@@ -25,7 +25,7 @@ class Lstm(Layer):
     """One direction, with layer norms on both projections and on the cell."""
 
     def __init__(self, name: str, inputs: int, width: int) -> None:
-        super().__init__(name)
+        super().__init__(name, width)
         self.width = width
         self.entry = Dense(f"{name}.entry", inputs, 4 * width, bias=False)
         self.loop = Dense(f"{name}.loop", width, 4 * width, bias=False)
@@ -51,7 +51,7 @@ class Lstm(Layer):
 
 class Gru(Layer):
     def __init__(self, name: str, width: int) -> None:
-        super().__init__(name)
+        super().__init__(name, width)
         self.entry, self.loop = (
             Dense(f"{name}.entry", width, 3 * width),
             Dense(f"{name}.loop", width, 3 * width),

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tf_summarizer.context import Context
 from tf_summarizer.models.layers import Layer
 from tf_summarizer.models.packing import Packing
-from tf_summarizer.models.transformer import Block, KeysValues, Shape, hide
+from tf_summarizer.models.transformer import Block, BlockConfig, KeysValues, hide
 
 Cache = dict[str, Any]  # every tensor has one row for each document
 _ALL = slice(None)
@@ -25,21 +25,21 @@ def _checkpointed(function: Callable[..., Any], ctx: Context) -> Callable[..., A
 
 
 class Stack(Layer):
-    def __init__(self, name: str, shape: Shape, layers: int, cross: bool) -> None:
-        super().__init__(name)
-        self.shape = shape
-        self.blocks = [Block(f"{name}.{index}", shape, cross) for index in range(layers)]
-        self.final_norm = shape.norm(f"{name}.final_norm") if shape.pre_norm else None
+    def __init__(self, name: str, block_config: BlockConfig, layers: int, cross: bool) -> None:
+        super().__init__(name, block_config.width)
+        self.block_config = block_config
+        self.blocks = [Block(f"{name}.{index}", block_config, cross) for index in range(layers)]
+        self.final_norm = block_config.make_norm(f"{name}.final_norm") if block_config.pre_norm else None
 
     def _finish(self, states: tf.Tensor, ctx: Context) -> tf.Tensor:
         if self.final_norm is None:
             return states
-        return ctx.dropout(self.final_norm(states, ctx=ctx), self.shape.dropout, self.final_norm.name)
+        return ctx.dropout(self.final_norm(states, ctx=ctx), self.block_config.dropout, self.final_norm.name)
 
 
 class EncoderStack(Stack):
-    def __init__(self, name: str, shape: Shape, layers: int) -> None:
-        super().__init__(name, shape, layers, cross=False)
+    def __init__(self, name: str, block_config: BlockConfig, layers: int) -> None:
+        super().__init__(name, block_config, layers, cross=False)
 
     def run(
         self, states: tf.Tensor, real: tf.Tensor, bias: tf.Tensor, ctx: Context, blocks: slice = _ALL
@@ -60,8 +60,8 @@ class EncoderStack(Stack):
 class DecoderStack(Stack):
     """Without `cross`, the source's keys and values are extra slots of self-attention, seen by all."""
 
-    def __init__(self, name: str, shape: Shape, layers: int, cross: bool = True) -> None:
-        super().__init__(name, shape, layers, cross)
+    def __init__(self, name: str, block_config: BlockConfig, layers: int, cross: bool = True) -> None:
+        super().__init__(name, block_config, layers, cross)
         self.cross = cross
 
     def _attend(

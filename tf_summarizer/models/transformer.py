@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 from dataclasses import dataclass
+from typing import Literal
 
 import tensorflow as tf
 
@@ -15,8 +16,8 @@ KeysValues = tuple[tf.Tensor, ...]  # each [B, heads, length, head width]; a top
 
 
 @dataclass(frozen=True)
-class Shape:
-    """What tells one Transformer block from another."""
+class BlockConfig:
+    """The sizes and options of a Transformer block."""
 
     width: int
     heads: int
@@ -29,7 +30,9 @@ class Shape:
     head_width: int | None = None
     pre_norm: bool = False
     gated: bool = False
-    plain: bool = False  # T5: no biases, RMS norms and unscaled attention scores
+    use_bias: bool = True
+    norm: Literal["layer", "rms"] = "layer"
+    scale_scores: bool = True  # divide attention scores by the root of the head's width
     adapter: int | None = None  # the width of each sublayer's adapter
     topic_gate: bool = False  # cross-attention blends in what a topic vector reads
 
@@ -37,13 +40,13 @@ class Shape:
         if self.activation not in ACTIVATIONS:
             raise InputError(f"The activation '{self.activation}' is not supported. Choose another model.")
 
-    def with_dropout(self, rate: float | None) -> "Shape":
+    def with_dropout(self, rate: float | None) -> "BlockConfig":
         if rate is None:
             return self
         inner = rate if self.activation_dropout else 0.0
         return dataclasses.replace(self, dropout=rate, attention_dropout=rate, activation_dropout=inner)
 
-    def resized(self, option: str, heads: int | None, feed_forward: int | None) -> "Shape":
+    def resized(self, option: str, heads: int | None, feed_forward: int | None) -> "BlockConfig":
         """For a new stack as wide as this one. `option` is the config key that chose `heads`."""
         if heads and self.width % heads:
             raise InputError(f"{option} ({heads}) must divide the encoder's width ({self.width}).")
@@ -51,8 +54,8 @@ class Shape:
             self, heads=heads or self.heads, feed_forward=feed_forward or self.feed_forward, epsilon=1e-6
         )
 
-    def norm(self, name: str) -> Norm:
-        return Norm(name, self.width, self.epsilon, centred=not self.plain)
+    def make_norm(self, name: str) -> Norm:
+        return Norm(name, self.width, self.epsilon, centred=self.norm == "layer")
 
 
 def hide(visible: tf.Tensor, ctx: Context) -> tf.Tensor:
@@ -72,31 +75,31 @@ def causal_bias(length: tf.Tensor, ctx: Context) -> tf.Tensor:
 
 
 class Attention(Layer):
-    def __init__(self, name: str, shape: Shape, topic_gate: bool = False) -> None:
+    def __init__(self, name: str, block_config: BlockConfig, topic_gate: bool = False) -> None:
         super().__init__(name)
-        self.shape = shape
-        self.head_width = shape.head_width or shape.width // shape.heads
-        inner, bias = shape.heads * self.head_width, not shape.plain
-        self.query = Dense(f"{name}.query", shape.width, inner, bias)
-        self.key = Dense(f"{name}.key", shape.width, inner, bias)
-        self.value = Dense(f"{name}.value", shape.width, inner, bias)
-        self.out = Dense(f"{name}.out", inner, shape.width, bias)
+        self.block_config = block_config
+        self.head_width = block_config.head_width or block_config.width // block_config.heads
+        inner, bias = block_config.heads * self.head_width, block_config.use_bias
+        self.query = Dense(f"{name}.query", block_config.width, inner, bias)
+        self.key = Dense(f"{name}.key", block_config.width, inner, bias)
+        self.value = Dense(f"{name}.value", block_config.width, inner, bias)
+        self.out = Dense(f"{name}.out", inner, block_config.width, bias)
         if topic_gate:
-            self.topic_query = Dense(f"{name}.topic_query", shape.width, inner)
-            self.topic_gate = Dense(f"{name}.topic_gate", shape.width, shape.heads)
+            self.topic_query = Dense(f"{name}.topic_query", block_config.width, inner)
+            self.topic_gate = Dense(f"{name}.topic_gate", block_config.width, block_config.heads)
 
     def with_topic(self, context: KeysValues, topic: tf.Tensor, bias: tf.Tensor, ctx: Context) -> KeysValues:
         """Add what topic vectors [B, D] read of the source, which is the same for every query."""
         queries = self.topic_query(topic, ctx=ctx) * self.head_width**-0.5
-        queries = tf.reshape(queries, [-1, self.shape.heads, 1, self.head_width])
+        queries = tf.reshape(queries, [-1, self.block_config.heads, 1, self.head_width])
         scores = cast(tf.matmul(queries, context[0], transpose_b=True) + bias, tf.float32)
         return (*context, tf.matmul(cast(tf.nn.softmax(scores), ctx.dtype), context[1]))
 
     def project(self, states: tf.Tensor, packing: Packing, ctx: Context) -> KeysValues:
         """Keys and values of packed states [N, D]."""
         keys, values = self.key(states, ctx=ctx), self.value(states, ctx=ctx)
-        return packing.split_heads(keys, self.shape.heads, ctx), packing.split_heads(
-            values, self.shape.heads, ctx
+        return packing.split_heads(keys, self.block_config.heads, ctx), packing.split_heads(
+            values, self.block_config.heads, ctx
         )
 
     def attend(
@@ -106,13 +109,15 @@ class Attention(Layer):
 
         All beams or masked copies of a document are one row of queries, so they share its keys and values.
         """
-        (keys, values, *topic), heads = context, self.shape.heads
+        (keys, values, *topic), heads = context, self.block_config.heads
         queries = self.query(states, ctx=ctx)
-        if not self.shape.plain:
+        if self.block_config.scale_scores:
             queries *= self.head_width**-0.5
         scores = tf.matmul(packing.split_heads(queries, heads, ctx), keys, transpose_b=True)
         weights = cast(tf.nn.softmax(cast(scores + bias, tf.float32)), ctx.dtype)
-        mixed = tf.matmul(ctx.dropout(weights, self.shape.attention_dropout, f"{self.name}.weights"), values)
+        mixed = tf.matmul(
+            ctx.dropout(weights, self.block_config.attention_dropout, f"{self.name}.weights"), values
+        )
         if topic:
             mixed += packing.split_heads(tf.sigmoid(self.topic_gate(states, ctx=ctx)), heads, ctx) * (
                 topic[0] - mixed
@@ -123,35 +128,43 @@ class Attention(Layer):
 class Block(Layer):
     """Self-attention, cross-attention if asked for, and a feed-forward layer, on packed states [N, D]."""
 
-    def __init__(self, name: str, shape: Shape, cross: bool = False) -> None:
+    def __init__(self, name: str, block_config: BlockConfig, cross: bool = False) -> None:
         super().__init__(name)
-        self.shape = shape
-        self.attention = Attention(f"{name}.attention", shape)
-        self.attention_norm = shape.norm(f"{name}.attention_norm")
+        self.block_config = block_config
+        self.attention = Attention(f"{name}.attention", block_config)
+        self.attention_norm = block_config.make_norm(f"{name}.attention_norm")
         if cross:
-            self.cross = Attention(f"{name}.cross", shape, shape.topic_gate)
-            self.cross_norm = shape.norm(f"{name}.cross_norm")
-        self.up = Dense(f"{name}.up", shape.width, shape.feed_forward, not shape.plain)
-        self.gain = Dense(f"{name}.gain", shape.width, shape.feed_forward, False) if shape.gated else None
-        self.down = Dense(f"{name}.down", shape.feed_forward, shape.width, not shape.plain)
-        self.feed_norm = shape.norm(f"{name}.feed_norm")
+            self.cross = Attention(f"{name}.cross", block_config, block_config.topic_gate)
+            self.cross_norm = block_config.make_norm(f"{name}.cross_norm")
+        self.up = Dense(f"{name}.up", block_config.width, block_config.feed_forward, block_config.use_bias)
+        self.gain = (
+            Dense(f"{name}.gain", block_config.width, block_config.feed_forward, False)
+            if block_config.gated
+            else None
+        )
+        self.down = Dense(
+            f"{name}.down", block_config.feed_forward, block_config.width, block_config.use_bias
+        )
+        self.feed_norm = block_config.make_norm(f"{name}.feed_norm")
         sublayers = ("attention", "cross", "feed") if cross else ("attention", "feed")
         self.adapters = {
-            f"{name}.{sublayer}_norm": Adapter(f"{name}.{sublayer}_adapter", shape.width, shape.adapter)
+            f"{name}.{sublayer}_norm": Adapter(
+                f"{name}.{sublayer}_adapter", block_config.width, block_config.adapter
+            )
             for sublayer in sublayers
-            if shape.adapter
+            if block_config.adapter
         }
 
     def _enter(self, states: tf.Tensor, norm: Norm, ctx: Context) -> tf.Tensor:
-        return norm(states, ctx=ctx) if self.shape.pre_norm else states
+        return norm(states, ctx=ctx) if self.block_config.pre_norm else states
 
     def _leave(self, states: tf.Tensor, update: tf.Tensor, norm: Norm, ctx: Context) -> tf.Tensor:
-        update = ctx.dropout(update, self.shape.dropout, norm.name)
+        update = ctx.dropout(update, self.block_config.dropout, norm.name)
         if self.adapters:
             update = self.adapters[norm.name](update, ctx=ctx)
         # Unlike `+`, this cannot broadcast, so its gradient adds nothing to the graph.
         states = tf.add_n([states, update])
-        return states if self.shape.pre_norm else norm(states, ctx=ctx)
+        return states if self.block_config.pre_norm else norm(states, ctx=ctx)
 
     def own_context(self, states: tf.Tensor, packing: Packing, ctx: Context) -> tuple[tf.Tensor, KeysValues]:
         """Self-attention's input, and its keys and values."""
@@ -180,13 +193,13 @@ class Block(Layer):
 
     def feed(self, states: tf.Tensor, ctx: Context) -> tf.Tensor:
         inputs = self._enter(states, self.feed_norm, ctx)
-        hidden, activate = self.up(inputs, ctx=ctx), ACTIVATIONS[self.shape.activation]
-        if ctx.training and self.shape.activation == "gelu":
+        hidden, activate = self.up(inputs, ctx=ctx), ACTIVATIONS[self.block_config.activation]
+        if ctx.training and self.block_config.activation == "gelu":
             activate = lean_gelu
-        drop = functools.partial(ctx.dropout, rate=self.shape.activation_dropout, site=self.up.name)
+        drop = functools.partial(ctx.dropout, rate=self.block_config.activation_dropout, site=self.up.name)
         if self.gain is not None:
             hidden = drop(activate(hidden) * self.gain(inputs, ctx=ctx))
-        elif self.shape.activation == "relu":
+        elif self.block_config.activation == "relu":
             # The two commute, and in this order the backward pass keeps one wide tensor instead of two.
             hidden = activate(drop(hidden))
         else:

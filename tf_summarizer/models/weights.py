@@ -10,7 +10,8 @@ import ml_dtypes  # noqa: F401  (teaches NumPy to read bfloat16 files)
 import numpy as np
 
 from tf_summarizer.errors import InputError
-from tf_summarizer.pretrained import open_tensors
+from tf_summarizer.models.roles import role_of
+from tf_summarizer.pretrained.fetching import open_tensors
 
 _FUSED = ("query", "key", "value")
 
@@ -24,6 +25,7 @@ class Naming:
     aliases: Mapping[str, Sequence[str]]  # a tensor, and the other names that a tied copy may go by
     grown: bool = False  # whether our position and segment tables may be longer than theirs
     fused: bool = False  # GPT-2: kernels are not transposed, and one holds queries, keys and values
+    prefix: str = ""  # what transformers puts before the names of all but the output layer
 
     def their_name(self, variable: keras.Variable) -> str:
         layer, _, kind = variable.name.rpartition(".")
@@ -34,10 +36,7 @@ class Naming:
 
 def fit_rows(variable: keras.Variable, values: np.ndarray) -> np.ndarray:
     """A position or segment table, with copies of its last row added until it fills `variable`."""
-    if (
-        not variable.name.endswith((".positions.table", ".segments.table"))
-        or len(values) >= variable.shape[0]
-    ):
+    if not role_of(variable).can_grow or len(values) >= variable.shape[0]:
         return values
     return values[np.minimum(np.arange(variable.shape[0]), len(values) - 1)]
 
@@ -53,7 +52,7 @@ def import_weights(
     stored = {_canonical(name): (file, name) for name, file in open_tensors(files, label).items()}
     accounted = {alias for aliases in naming.aliases.values() for alias in aliases}
     for variable in variables:
-        layer, _, kind = variable.name.rpartition(".")
+        layer, kind = variable.name.rpartition(".")[0], str(role_of(variable).kind)
         wanted = naming.their_name(variable)
         found = next((name for name in (wanted, *naming.aliases.get(wanted, ())) if name in stored), None)
         if found is None:
@@ -64,6 +63,12 @@ def import_weights(
             )
         file, name = stored[found]
         values = file.get_tensor(name).astype(np.float32, copy=False)
+        for alias in (each for each in naming.aliases.get(wanted, ()) if each in stored and each != found):
+            if not np.array_equal(stored[alias][0].get_tensor(stored[alias][1]).astype(np.float32), values):
+                raise InputError(
+                    f"{label} has its own {alias}, where we can only share {found}. Choose a model whose "
+                    "embeddings are tied."
+                )
         if not naming.fused:
             values = {"kernel": values.T, "bias": values.ravel()}.get(kind, values)
         elif (part := layer.rpartition(".")[2]) in _FUSED:

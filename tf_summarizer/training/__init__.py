@@ -1,1 +1,1 @@
-"""The one trainer. It knows no model and no task, only an `Objective`."""
+"""The one trainer. It knows no model and no family, only a `Loss` and the weights to train."""

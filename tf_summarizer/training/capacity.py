@@ -4,11 +4,14 @@ import logging
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from tf_summarizer._console import progress_bar
 from tf_summarizer.config import Monitor
-from tf_summarizer.training.feed import Feed
-from tf_summarizer.training.step import TrainStep
+from tf_summarizer.system.console import progress_bar
+
+if TYPE_CHECKING:
+    from tf_summarizer.training.feed import Feed
+    from tf_summarizer.training.step import TrainStep
 
 log = logging.getLogger("tf_summarizer")
 _SPAN = 20  # updates whose mean loss is compared with the span before
@@ -46,13 +49,13 @@ class Capacity:
 
 
 def overfit(
-    update: TrainStep, feed: Feed, monitor: Monitor, targets: list[str], generate: Callable[[], list[str]]
+    update: "TrainStep", feed: "Feed", monitor: Monitor, targets: list[str], generate: Callable[[], list[str]]
 ) -> Capacity:
     losses: list[float] = []
     stalls, generated_at = 0, -_GENERATE_EVERY
     with progress_bar("Overfitting", monitor.capacity_steps, unit="step") as bar:
         for step in range(monitor.capacity_steps):
-            losses.append(float(update(feed.shares(step), step)["loss"]))
+            losses.append(float(update(feed.replica_batches(step), step)["loss"]))
             bar.set_postfix_str(f"loss {losses[-1]:.3f}", refresh=False)
             bar.update()
             if losses[-1] < monitor.capacity_loss and step >= generated_at + _GENERATE_EVERY:

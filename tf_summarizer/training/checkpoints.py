@@ -18,8 +18,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer._storage import flush_to_disk, with_retries
 from tf_summarizer.errors import InputError
+from tf_summarizer.system.storage import flush_to_disk, with_retries
 
 log = logging.getLogger("tf_summarizer")
 Variables = Mapping[str, tf.Variable]
@@ -33,10 +33,6 @@ class Unreadable(InputError):
     def __init__(self, cause: str) -> None:
         super().__init__(f"{cause} Choose another checkpoint.")
         self.cause = cause
-
-
-def weights_of(model: keras.Model) -> dict[str, tf.Variable]:
-    return {variable.name: variable.value for variable in model.weights}
 
 
 def saved_steps(folder: Path) -> list[int]:
@@ -124,13 +120,13 @@ def _candidates(run: Path, choice: str | int) -> list[tuple[Path, int]]:
     return [(folder, step) for folder in (best, latest) for step in saved_steps(folder) if step == choice]
 
 
-def load_weights(run: Path, choice: str | int, model: keras.Model) -> int:
-    """Fill `model` from "best", "latest" or a step, and return the step. It writes nothing."""
-    return _load(run, choice, lambda folder, step: read(folder, step, weights=weights_of(model))["step"])
+def load_weights(run: Path, choice: str | int, weights: Variables) -> int:
+    """Fill `weights` from "best", "latest" or a step, and return the step. It writes nothing."""
+    return _load(run, choice, lambda folder, step: read(folder, step, weights=weights)["step"])
 
 
 def load_arrays(run: Path, choice: str | int) -> tuple[int, dict[str, np.ndarray]]:
-    """The step and the weights by name, for a model of another shape to take its share of."""
+    """The step and the weights by name, from which a new model takes those that fit."""
 
     def arrays(folder: Path, step: int) -> tuple[int, dict[str, np.ndarray]]:
         with _opened(folder / f"ckpt-{step}") as reader:
@@ -178,9 +174,10 @@ def _keep_only(folder: Path, keep: Callable[[int], bool]) -> None:
 
 
 class Checkpoints:
-    def __init__(self, run: Path, weights: Variables, optimizer: Variables) -> None:
+    def __init__(self, run: Path, weights: Mapping[str, keras.Variable], optimizer: Variables) -> None:
         self._latest, self._best = run / "checkpoints", run / "best"
-        self._weights, self._optimizer = dict(weights), dict(optimizer)
+        self._weights = {name: variable.value for name, variable in weights.items()}
+        self._optimizer = dict(optimizer)
         with tf.device("CPU"):
             self._state = tf.Variable("", trainable=False)
         self._everything = tf.train.Checkpoint(

@@ -3,17 +3,24 @@
 import itertools
 import zlib
 from collections.abc import Iterator, Sequence
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import tensorflow as tf
 
 from tf_summarizer.config import Train
-from tf_summarizer.data.batching import Layout
+from tf_summarizer.data.batching import MicroBatcher
 from tf_summarizer.data.cache import Example
-from tf_summarizer.data.episodes import Episodes
 from tf_summarizer.data.order import Order
 from tf_summarizer.training.devices import Devices
-from tf_summarizer.training.step import Share, signature_of
+from tf_summarizer.training.step import ReplicaBatch, signature_of
+
+
+@runtime_checkable
+class ByEpoch(Protocol):
+    """Examples that are drawn anew in each epoch."""
+
+    def at(self, index: int, epoch: int) -> Example: ...
 
 
 def update_size(train: Train, devices: Devices) -> int:
@@ -34,33 +41,33 @@ class Feed:
     ) -> None:
         self._stores, self._seed, self._devices = stores, train.seed, devices
         self.order = Order(lengths, update_size(train, devices), train.seed, train.group_by_length)
-        self._layout = Layout(rows_at_once or train.batch_size, train.max_batch_tokens, train.xla)
+        self._batcher = MicroBatcher(rows_at_once or train.batch_size, train.max_batch_tokens, train.xla)
         self._like = self._example(0)
 
     def _example(self, index: int, epoch: int = 0) -> Example:
         parts = [
-            store.at(index, epoch) if isinstance(store, Episodes) else store[index] for store in self._stores
+            store.at(index, epoch) if isinstance(store, ByEpoch) else store[index] for store in self._stores
         ]
         return {name: values for part in parts for name, values in part.items()}
 
-    def shares(self, step: int) -> tuple[Share, ...]:
+    def replica_batches(self, step: int) -> tuple[ReplicaBatch, ...]:
         """This machine's part of the update after `step` finished ones. It reads no other part."""
         indices = self.order.examples(step)
         indices = indices[np.argsort(-self.order.lengths[indices], kind="stable")]
-        shares, epoch = [], step // self.order.steps_per_epoch
+        batches, epoch = [], step // self.order.steps_per_epoch
         for replica in self._devices.local_replicas:
             # Dealt in turn, so that replicas get like amounts of work.
             own = indices[replica :: self._devices.replicas].tolist()
             seeds = [zlib.crc32(f"{self._seed} {step} {index}".encode()) >> 1 for index in own]
-            shares.append(
-                self._layout.collate([self._example(index, epoch) for index in own], seeds, self._like)
+            batches.append(
+                self._batcher.collate([self._example(index, epoch) for index in own], seeds, self._like)
             )
-        return tuple(shares)
+        return tuple(batches)
 
-    def from_step(self, first: int) -> Iterator[tuple[Share, ...]]:
+    def from_step(self, first: int) -> Iterator[tuple[ReplicaBatch, ...]]:
         dataset = tf.data.Dataset.from_generator(
-            lambda: map(self.shares, itertools.count(first)),
-            output_signature=signature_of(self.shares(first)),
+            lambda: map(self.replica_batches, itertools.count(first)),
+            output_signature=signature_of(self.replica_batches(first)),
         )
         options = tf.data.Options()
         # The tuning thread has nothing to tune here, and closing the iterator waits up to a minute for it.

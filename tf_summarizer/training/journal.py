@@ -8,8 +8,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from tf_summarizer._storage import json_lines, with_retries, write_whole
 from tf_summarizer.config import Config
+from tf_summarizer.system.storage import json_lines, with_retries, write_whole
 from tf_summarizer.training.tracking import Trackers
 
 

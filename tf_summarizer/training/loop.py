@@ -4,22 +4,23 @@ import dataclasses
 import logging
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tf_summarizer._console import progress_bar
+from tf_summarizer.callbacks import Callback
 from tf_summarizer.config import Config
 from tf_summarizer.errors import InputError, Interrupted, TrainingFailed
+from tf_summarizer.system.console import progress_bar
 from tf_summarizer.training.checkpoints import Checkpoints
 from tf_summarizer.training.devices import Devices
-from tf_summarizer.training.feed import Feed
+from tf_summarizer.training.hooks import Hooks
 from tf_summarizer.training.journal import Journal
 from tf_summarizer.training.meter import with_perplexity
 from tf_summarizer.training.monitor import Progress
 from tf_summarizer.training.signals import StopRequested, StopSignals
 from tf_summarizer.training.stages import Stages
-from tf_summarizer.training.step import Sums
+from tf_summarizer.training.step import ReplicaBatch, Sums
 
 log = logging.getLogger("tf_summarizer")
 
@@ -38,20 +39,23 @@ class Loop:
     run: Path
     config: Config
     devices: Devices
-    feed: Feed
-    update: Stages
+    stages: Stages
     checkpoints: Checkpoints
     validate: Validate
     progress: Progress
+    callbacks: Sequence[Callback] = ()
 
     def __post_init__(self) -> None:
-        self._total = self.update.total_steps
+        self._total = self.stages.total_steps
         self._pending: list[Sums] = []
         self._saved = dataclasses.replace(self.progress)
         self._saved_at = self._timed_from = time.monotonic()
         self._tokens = 0.0
+        self._hooks = Hooks(self.callbacks if self.devices.is_chief else ())
 
     def _stop_reason(self) -> str | None:
+        if self._hooks.wants_stop and not self._is_before_main_stage():
+            return "a callback asked to stop"
         return self.progress.stop_reason(self.config.monitor, self._total)
 
     def _is_done(self) -> bool:
@@ -90,6 +94,8 @@ class Loop:
                 self.run,
             )
             return
+        batches = self.stages.batches_from(progress.step)
+        self._hooks.call("on_start", progress.step)
         self._bar = progress_bar(
             "Training",
             self._total,
@@ -102,7 +108,7 @@ class Loop:
         finished = False
         try:
             with StopSignals() as signals:
-                self._run_updates(signals)
+                self._run_updates(batches, signals)
             finished = True
         finally:
             self._bar.close()
@@ -117,14 +123,28 @@ class Loop:
                 score,
                 step,
             )
+        self._hooks.call("on_end", progress.step)
+        if self._hooks.error is not None:
+            raise self._hooks.error
 
-    def _run_updates(self, signals: StopSignals) -> None:
+    def _saved_after_error(self) -> Exception:
+        """The error of a callback or an evaluation, to raise now that nothing would be lost."""
+        if self._hooks.error is None:
+            return TrainingFailed("The chief met an error and saved. Run the same command to resume.")
+        self._save()
+        if self.progress.step:
+            log.warning("Saved at step %d after an error. The same command resumes.", self.progress.step)
+        return self._hooks.error
+
+    def _run_updates(self, batches: Iterator[Sequence[ReplicaBatch]], signals: StopSignals) -> None:
         progress, chief = self.progress, self.devices.is_chief
-        updates = self.feed.from_step(progress.step)
         while True:
             if chief:
                 self._evaluate_and_save(signals)
-            votes = self.devices.exchange([int(self._is_done()), signals.received])
+            failed = self._hooks.error is not None
+            votes = self.devices.exchange([int(self._is_done()), signals.received, int(failed)])
+            if votes[0][2]:
+                raise self._saved_after_error()
             if votes[0][0]:
                 return
             if received := max(vote[1] for vote in votes):
@@ -133,21 +153,21 @@ class Loop:
                 raise Interrupted(
                     received, f"Stopped and saved at step {progress.step}. The same command resumes."
                 )
-            self._pending.append(self.update(next(updates), progress.step))
+            self._pending.append(self.stages.update(next(batches), progress.step))
             progress.step += 1
             if (
-                progress.step in (1, self.update.prelude_steps, self._total)
+                progress.step in (1, self.stages.main_start, self._total)
                 or progress.step % self.config.train.log_every == 0
                 or self._at_interval()
             ):
                 self._log()
             self._bar.update()
 
-    def _is_in_prelude(self) -> bool:
-        return self.progress.step <= self.update.prelude_steps
+    def _is_before_main_stage(self) -> bool:
+        return self.progress.step <= self.stages.main_start
 
     def _at_interval(self) -> bool:
-        return self.progress.step % (self.config.train.eval_every or self.feed.order.steps_per_epoch) == 0
+        return self.progress.step % (self.config.train.eval_every or self.stages.steps_per_epoch) == 0
 
     def _collect(self) -> None:
         """Fetch the pending updates' results. This is the only place where the host waits for a device."""
@@ -189,22 +209,23 @@ class Loop:
         means = with_perplexity(
             {"loss": math.nan} | {name: window[name] / updates for name in sorted(window)}
         )
-        progress.train_loss = means["loss"] if updates and not self._is_in_prelude() else None
-        rates = self.update.rates(progress.step)
+        progress.train_loss = means["loss"] if updates and not self._is_before_main_stage() else None
+        rates = self.stages.rates(progress.step)
         row = means | {"learning_rate": max(rates.values())}
         if len(set(rates.values())) > 1 or self.config.train.groups:
             row |= {f"learning_rate_{group}": rate for group, rate in rates.items()}
         row |= {
-            "epoch": progress.step / self.feed.order.steps_per_epoch,
+            "epoch": progress.step / self.stages.steps_per_epoch,
             "skipped_updates": progress.skipped,
             "tokens_per_second": self._tokens / max(now - self._timed_from, 1e-9),
         }
-        if self.update.prelude_steps:
-            row["stage"] = 1 if self._is_in_prelude() else 2
+        if self.stages.main_start:
+            row["stage"] = 1 if self._is_before_main_stage() else 2
         self._tokens, self._timed_from = 0.0, now
         if progress.skipped_in_a_row:
             log.warning("Step %d was not finite and was skipped; %d so far.", progress.step, progress.skipped)
         self._write("train", row)
+        self._hooks.call("on_log", progress.step, dict(row))
         shown = {"loss": "loss {:.3f}", "accuracy": "acc {:.1%}", "perplexity": "ppl {:.1f}"}
         shown |= {"learning_rate": "rate {:.1e}", "tokens_per_second": "{:.0f} tok/s"}
         self._bar.set_postfix_str(
@@ -218,7 +239,7 @@ class Loop:
 
     def _evaluate_and_save(self, signals: StopSignals) -> None:
         progress, train, started = self.progress, self.config.train, time.monotonic()
-        if progress.step == 0:
+        if progress.step == 0 or self._hooks.error is not None:
             return
         # Weights that keep giving non-finite gradients must not push out the last good checkpoint.
         stuck = progress.skipped_in_a_row > 1
@@ -226,7 +247,7 @@ class Loop:
             self._at_interval()
             and progress.may_evaluate(self.config.monitor)
             and not stuck
-            and not self._is_in_prelude()
+            and not self._is_before_main_stage()
         )
         evaluated = False
         if due and progress.evaluated_step != progress.step:
@@ -236,12 +257,17 @@ class Loop:
             except StopRequested:
                 log.info("The evaluation of step %d is left for the resume.", progress.step)
                 return
+            except TrainingFailed:
+                raise
+            except Exception as error:  # noqa: BLE001  (such as a user's metric's; it is raised after a save)
+                self._hooks.error = error
+                return
             evaluated = True
         if train.save_every is None:
             due_to_save = started - self._saved_at > _SECONDS_BETWEEN_SAVES
         else:
             due_to_save = progress.step % train.save_every == 0
-        if evaluated or due_to_save or progress.step == self.update.prelude_steps:
+        if evaluated or due_to_save or progress.step == self.stages.main_start:
             self._collect()
             if evaluated or not progress.skipped_in_a_row:
                 self._save()
@@ -264,6 +290,7 @@ class Loop:
             score,
             "a new best" if best_step == progress.step else f"the best is {best:.2f}, at step {best_step}",
         )
+        self._hooks.call("on_evaluation", progress.step, metrics | {"score": score})
 
     def _save(self) -> None:
         self._collect()

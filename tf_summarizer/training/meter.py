@@ -8,9 +8,9 @@ from typing import Any
 import tensorflow as tf
 
 from tf_summarizer.context import Context
-from tf_summarizer.data.batching import Layout, by_length
+from tf_summarizer.data.batching import MicroBatcher, by_length
 from tf_summarizer.data.cache import Example
-from tf_summarizer.training.objective import Batch, Objective
+from tf_summarizer.training.loss import Batch, Loss
 from tf_summarizer.training.step import signature_of
 
 
@@ -19,31 +19,33 @@ def with_perplexity(means: Mapping[str, float]) -> dict[str, float]:
 
 
 class LossMeter:
-    def __init__(self, objective: Objective, batch_size: int) -> None:
-        self._objective, self._layout = objective, Layout(objective.rows_at_once or batch_size)
+    def __init__(self, loss: Loss, batch_size: int) -> None:
+        self._loss, self._batcher = loss, MicroBatcher(loss.rows_at_once or batch_size)
         self._function: Any = None
         self._denominators: dict[str, str] = {}
 
     def _sums(self, batch: Batch, step: tf.Tensor) -> tuple[dict, dict, dict]:
         ctx = Context(step=step)
-        terms = self._objective.losses(self._objective.prepare(batch, ctx), ctx)
+        terms = self._loss.losses(self._loss.prepare(batch, ctx), ctx)
         self._denominators = {name: term.per for name, term in terms.items()}
         weighted = {name: term.weight * term.total for name, term in terms.items() if term.weight is not None}
-        return {name: term.total for name, term in terms.items()}, weighted, self._objective.counts(batch)
+        return {name: term.total for name, term in terms.items()}, weighted, self._loss.counts(batch)
 
-    def measure(self, examples: Sequence[Example], step: int, tick: Callable[[int], Any]) -> dict[str, float]:
+    def measure(
+        self, examples: Sequence[Example], step: int, on_progress: Callable[[int], Any]
+    ) -> dict[str, float]:
         """`loss` and each term's mean. Every example counts once, whatever the batch size."""
         totals: tuple[Counter, ...] = (Counter(), Counter(), Counter())
         lengths = [sum(map(len, example.values())) for example in examples]
-        for indices in by_length(lengths, self._layout.batch_size):
+        for indices in by_length(lengths, self._batcher.batch_size):
             chosen = [examples[index] for index in indices]
-            batch = self._layout.collate(chosen, indices, examples[0])["fields"]
+            batch = self._batcher.collate(chosen, indices, examples[0])["fields"]
             if self._function is None:
                 signature = [signature_of(batch), tf.TensorSpec([], tf.int64)]
                 self._function = tf.function(self._sums, input_signature=signature, autograph=False)
             for total, sums in zip(totals, self._function(batch, step), strict=True):
                 total.update({name: float(value) for name, value in sums.items()})
-            tick(0)
+            on_progress(0)
         plain, weighted, counts = totals
         divisors = {name: max(counts[per], 1) for name, per in self._denominators.items()}
         loss = sum(total / divisors[name] for name, total in weighted.items())

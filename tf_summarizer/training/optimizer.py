@@ -10,6 +10,8 @@ import tensorflow as tf
 from tf_summarizer.config import Train
 from tf_summarizer.errors import InputError
 
+Groups = Mapping[str, Mapping[str, keras.Variable]]  # each group's weights, by their keys in checkpoints
+
 
 @dataclass(frozen=True)
 class GroupSettings:
@@ -51,9 +53,7 @@ class AdamW:
     A Keras optimizer would clip before summing replicas, and sum them again when it applies.
     """
 
-    def __init__(
-        self, groups: Mapping[str, Sequence[keras.Variable]], train: Train, total_steps: int
-    ) -> None:
+    def __init__(self, groups: Groups, train: Train, total_steps: int) -> None:
         for name in train.groups:
             if name not in groups:
                 raise InputError(
@@ -61,8 +61,8 @@ class AdamW:
                 )
         self.total_steps = total_steps
         self.settings = {name: _settings(train, name, total_steps) for name in groups}
-        self.weights = {variable.name: variable.value for group in groups.values() for variable in group}
-        self._group_of = {variable.name: name for name, group in groups.items() for variable in group}
+        self.weights = {name: variable.value for group in groups.values() for name, variable in group.items()}
+        self._group_of = {name: group for group, weights in groups.items() for name in weights}
         self.updates = tf.Variable(0, dtype=tf.int64, trainable=False)
         self.slots = {
             f"{name}.{moment}": tf.Variable(tf.zeros(weight.shape), trainable=False)

@@ -1,36 +1,97 @@
-"""A run's course: one train step throughout, or a preparatory one first."""
+"""A run's course: its main stage, and perhaps one that prepares for it."""
 
-from collections.abc import Sequence
+import dataclasses
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
 
+import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.training.step import Share, Sums, TrainStep
+from tf_summarizer.config import Train
+from tf_summarizer.data.cache import Example
+from tf_summarizer.errors import InputError
+from tf_summarizer.training.devices import Devices
+from tf_summarizer.training.feed import Feed, update_size
+from tf_summarizer.training.loss import Loss
+from tf_summarizer.training.optimizer import Groups
+from tf_summarizer.training.step import ReplicaBatch, Sums, TrainStep
+
+
+@dataclasses.dataclass(frozen=True)
+class Stage:
+    """Some updates of some weights, with their own loss, optimizer and schedule."""
+
+    loss: Loss
+    groups: Groups
+    train: Train
+    examples: Sequence[Example]
+    lengths: np.ndarray  # each example's tokens
+    steps: int | None = None  # None for the main stage, whose length the config gives
+    # From the stage's epochs to further fields of its examples. It is called once the weights are filled.
+    cached_fields: Callable[[float], Sequence[Example] | None] = lambda epochs: None
+
+    def feed(self, devices: Devices, epochs: float = 1) -> Feed:
+        extra = self.cached_fields(epochs)
+        stores = [self.examples] if extra is None else [self.examples, extra]
+        return Feed(stores, self.lengths, self.train, devices, self.loss.rows_at_once)
 
 
 class Stages:
-    """Each stage has its own weights to train, optimizer and schedule. Only the last is evaluated."""
+    """Makes each update with the stage that it belongs to. Only the last stage is evaluated."""
 
-    def __init__(self, main: TrainStep, prelude: TrainStep | None = None) -> None:
-        self._main, self._prelude = main, prelude
-        self.prelude_steps = 0 if prelude is None else prelude.optimizer.total_steps
-        self.total_steps = self.prelude_steps + main.optimizer.total_steps
+    def __init__(self, stages: Sequence[Stage], devices: Devices) -> None:
+        *earlier, main = self._stages = stages
+        self._devices, train = devices, main.train
+        self.steps_per_epoch = self._steps_per_epoch(main)
+        self._starts = [0, *itertools.accumulate(stage.steps or 0 for stage in earlier)]
+        self.main_start = self._starts[-1]
+        self.total_steps = train.max_steps or self.main_start + train.epochs * self.steps_per_epoch
+        if self.total_steps <= self.main_start:
+            raise InputError(
+                f"train.max_steps is {train.max_steps}, but stage one alone takes {self.main_start}. "
+                "Raise it."
+            )
+        self._spans = list(itertools.pairwise([*self._starts, self.total_steps]))
+        self._updates = [
+            TrainStep(stage.loss, stage.groups, stage.train, devices, end - start)
+            for stage, (start, end) in zip(stages, self._spans, strict=True)
+        ]
+
+    def _steps_per_epoch(self, stage: Stage) -> int:
+        return math.ceil(len(stage.examples) / update_size(stage.train, self._devices))
 
     def _at(self, step: int) -> tuple[TrainStep, int]:
-        if self._prelude is not None and step < self.prelude_steps:
-            return self._prelude, step
-        return self._main, step - self.prelude_steps
+        index = sum(start <= step for start in self._starts) - 1
+        return self._updates[index], step - self._starts[index]
 
-    def __call__(self, shares: Sequence[Share], step: int) -> Sums:
+    def batches_from(self, step: int) -> Iterator[tuple[ReplicaBatch, ...]]:
+        """This machine's batches for each update that follows `step` finished ones."""
+        streams = []
+        for stage, (start, end) in zip(self._stages, self._spans, strict=True):
+            if (first := max(start, step)) < end:
+                feed = stage.feed(self._devices, (end - start) / self._steps_per_epoch(stage))
+                streams.append(itertools.islice(feed.from_step(first), end - first))
+        return itertools.chain(*streams)
+
+    def update(self, batches: Sequence[ReplicaBatch], step: int) -> Sums:
         """Make the update that follows `step` finished ones."""
         update, own_step = self._at(step)
-        return update(shares, own_step)
+        return update(batches, own_step)
 
     def rates(self, number: int) -> dict[str, float]:
         """Each group's rate in the update of this number, counted from 1."""
         update, own_step = self._at(number - 1)
         return update.optimizer.rates(own_step + 1)
 
+    def trained_parameters(self) -> int:
+        """How many numbers the main stage trains."""
+        return sum(math.prod(weight.shape) for weight in self._updates[-1].optimizer.weights.values())
+
     def variables(self) -> dict[str, tf.Variable]:
         """All state but the weights, by its name in checkpoints."""
-        earlier = {} if self._prelude is None else self._prelude.variables()
-        return {f"prelude.{name}": variable for name, variable in earlier.items()} | self._main.variables()
+        return {
+            "prelude." * (len(self._updates) - number) + name: variable
+            for number, update in enumerate(self._updates, 1)
+            for name, variable in update.variables().items()
+        }

@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer._startup import without_collection
 from tf_summarizer.config import Train
 from tf_summarizer.context import Context
+from tf_summarizer.system.startup import without_collection
 from tf_summarizer.training.devices import Devices, compute_dtype
-from tf_summarizer.training.objective import Batch, Objective
-from tf_summarizer.training.optimizer import AdamW
+from tf_summarizer.training.loss import Batch, Loss
+from tf_summarizer.training.optimizer import AdamW, Groups
 
-Share = dict[str, Any]  # one replica's part of an update; see `Layout.collate`
+ReplicaBatch = dict[str, Any]  # one replica's part of an update; see `MicroBatcher.collate`
 Sums = dict[str, tf.Tensor]
 
 _FIRST_SCALE = 2.0**15
@@ -41,27 +41,27 @@ def _without_graph_rewrites() -> Iterator[None]:
         tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": was_off})
 
 
-def _micro_batch(share: Share, index: tf.Tensor) -> Batch:
-    first, last = share["starts"][index], share["starts"][index + 1]
-    widths = share["widths"]
+def _micro_batch(replica_batch: ReplicaBatch, index: tf.Tensor) -> Batch:
+    first, last = replica_batch["starts"][index], replica_batch["starts"][index + 1]
+    widths = replica_batch["widths"]
     return {
         name: field[first:last, : widths[name][index]] if name in widths else field[first:last]
-        for name, field in share["fields"].items()
+        for name, field in replica_batch["fields"].items()
     }
 
 
 class TrainStep:
-    """Call it with this machine's shares and the count of finished steps.
+    """Call it with a batch for each of this machine's replicas, and the count of finished steps.
 
-    It returns the update's `loss`, each term's mean, `tokens`,
-    `gradient_norm` and `finite`, as tensors, so that a GPU need not wait for the host.
+    It returns the update's `loss`, each term's mean, `tokens`, `gradient_norm` and `finite`. They are
+    tensors, so that a GPU need not wait for the host.
     """
 
-    def __init__(self, objective: Objective, train: Train, devices: Devices, total_steps: int) -> None:
-        self._objective, self._train, self._devices = objective, train, devices
+    def __init__(self, loss: Loss, groups: Groups, train: Train, devices: Devices, total_steps: int) -> None:
+        self._loss, self._train, self._devices = loss, train, devices
         self._dtype = compute_dtype(train.precision)
         with devices.strategy.scope():
-            self.optimizer = AdamW(objective.variable_groups(), train, total_steps)
+            self.optimizer = AdamW(groups, train, total_steps)
             self._scale = tf.Variable(_FIRST_SCALE, trainable=False)
             self._steps_at_scale = tf.Variable(0, trainable=False)
         self.function: Any = None
@@ -78,10 +78,13 @@ class TrainStep:
         }
         return self.optimizer.slots | counters
 
-    def __call__(self, shares: Sequence[Share], step: int) -> Sums:
+    def __call__(self, batches: Sequence[ReplicaBatch], step: int) -> Sums:
         rates = {name: np.float32(rate) for name, rate in self.optimizer.rates(step + 1).items()}
-        shares = [share | {"extra": self._objective.rehearse(share["fields"])} for share in shares]
-        arguments = (tuple(shares), np.int64(step), rates)
+        batches = [
+            replica_batch | {"extra": self._loss.host_inputs(replica_batch["fields"])}
+            for replica_batch in batches
+        ]
+        arguments = (tuple(batches), np.int64(step), rates)
         if self.function is None:
             self.function = tf.function(
                 self._update, input_signature=signature_of(arguments), autograph=False
@@ -89,11 +92,13 @@ class TrainStep:
         with without_collection(), _without_graph_rewrites():
             return self.function(*arguments)
 
-    def _update(self, shares: Sequence[Share], step: tf.Tensor, rates: Mapping[str, tf.Tensor]) -> Sums:
+    def _update(
+        self, batches: Sequence[ReplicaBatch], step: tf.Tensor, rates: Mapping[str, tf.Tensor]
+    ) -> Sums:
         strategy, replicas = self._devices.strategy, self._devices.local_replicas
         own = strategy.experimental_distribute_values_from_function(
             lambda place: (
-                shares[replicas.index(place.replica_id_in_sync_group)],
+                batches[replicas.index(place.replica_id_in_sync_group)],
                 tf.constant(place.replica_id_in_sync_group, tf.int64),
             )
         )
@@ -109,11 +114,15 @@ class TrainStep:
         return sums
 
     def _replica_update(
-        self, share: Share, replica: tf.Tensor, step: tf.Tensor, rates: Mapping[str, tf.Tensor]
+        self, replica_batch: ReplicaBatch, replica: tf.Tensor, step: tf.Tensor, rates: Mapping[str, tf.Tensor]
     ) -> Sums:
-        ids = [field for name, field in share["fields"].items() if field.dtype == tf.int32 and name != "seed"]
-        share = share | {"fields": share["fields"] | share["extra"]}
-        counts = self._sum_over_replicas(self._objective.counts(share["fields"]))
+        ids = [
+            field
+            for name, field in replica_batch["fields"].items()
+            if field.dtype == tf.int32 and name != "seed"
+        ]
+        replica_batch = replica_batch | {"fields": replica_batch["fields"] | replica_batch["extra"]}
+        counts = self._sum_over_replicas(self._loss.counts(replica_batch["fields"]))
         scale = tf.convert_to_tensor(self._scale) if self._dtype == tf.float16 else tf.constant(1.0)
 
         def micro(index: tf.Tensor) -> tuple[list[tf.Tensor], Sums]:
@@ -121,21 +130,23 @@ class TrainStep:
                 [(self._train.seed << 32) + step, (replica * 2**16 + tf.cast(index, tf.int64)) * 2**32]
             )
             ctx = dataclasses.replace(self._context(step, seed), recompute=False, fixed_shapes=False)
-            batch = self._objective.prepare(_micro_batch(share, index), ctx)
+            batch = self._loss.prepare(_micro_batch(replica_batch, index), ctx)
             return self._gradients(batch, counts, step, seed, scale)
 
-        is_split = self._train.max_batch_tokens or self._objective.rows_at_once
+        is_split = self._train.max_batch_tokens or self._loss.rows_at_once
         if self._train.gradient_accumulation_steps == 1 and not is_split:
             gradients, sums = micro(tf.constant(0))
         else:
-            gradients, sums = self._accumulate(micro, tf.size(share["starts"]) - 1)
+            gradients, sums = self._accumulate(micro, tf.size(replica_batch["starts"]) - 1)
         sums["tokens"] = tf.add_n([tf.reduce_sum(tf.cast(field >= 0, tf.float32)) for field in ids])
         gradients, sums = self._sum_over_replicas((gradients, sums))
 
         norm = tf.linalg.global_norm(gradients) / scale
         finite = tf.math.is_finite(norm) & tf.math.is_finite(sums["loss"])
         limit = self._train.clip_norm
-        factor = 1 / scale if limit is None else limit / tf.maximum(norm, limit) / scale
+        clip_factor = 1.0 if limit is None else limit / tf.maximum(norm, limit)
+        unscale = 1 / scale  # exact, as the scale is a power of two
+        factor = clip_factor * unscale
         tf.cond(
             finite,
             lambda: self.optimizer.apply([gradient * factor for gradient in gradients], rates),
@@ -188,7 +199,7 @@ class TrainStep:
         ctx, weights = self._context(step, seed), self.optimizer.weights
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(list(weights.values()))
-            terms = self._objective.losses(batch, ctx)
+            terms = self._loss.losses(batch, ctx)
             means = {
                 name: tf.math.divide_no_nan(term.total, counts[term.per]) for name, term in terms.items()
             }

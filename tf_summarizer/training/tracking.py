@@ -8,9 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from tf_summarizer._storage import write_whole
 from tf_summarizer.config import Config
 from tf_summarizer.config.plain import flatten
+from tf_summarizer.system.storage import write_whole
 
 log = logging.getLogger("tf_summarizer")
 Row = Mapping[str, Any]

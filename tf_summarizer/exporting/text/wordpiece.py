@@ -8,9 +8,9 @@ import tokenizers
 
 from tf_summarizer.exporting.text.characters import PYTHON_SPACES, SPACES, every_character, ranges
 from tf_summarizer.exporting.text.description import Part, require_steps, unsupported
+from tf_summarizer.exporting.text.detokenize import Detokenizer, SourceWords
 from tf_summarizer.exporting.text.normalizers import Normalizer
 from tf_summarizer.exporting.text.strings import cut, expand, join, shift, strip, table
-from tf_summarizer.exporting.text.surface import SourceWords, Surface
 
 
 @functools.cache
@@ -45,7 +45,7 @@ class WordPiece(tf.Module):
             token_out_type=tf.int32,
             unknown_token=self._unknown,
         )
-        self._surface = Surface(loses_case=any(step["lowercase"] for step in bert_steps))
+        self._detokenizer = Detokenizer(loses_case=any(step["lowercase"] for step in bert_steps))
 
     @staticmethod
     def spelling(piece: str) -> bytes:
@@ -65,7 +65,7 @@ class WordPiece(tf.Module):
         """string [B, None], string [B] -> string [B]."""
         glued = tf.strings.regex_replace(join(pieces, " "), " ##", "")
         words, _, _ = cut(tf.strings.regex_replace(glued, "^##", ""), f"[{PYTHON_SPACES}]+")
-        return self._surface.restore(words, sources, self._source_words(sources))
+        return self._detokenizer.restore(words, sources, self._source_words(sources))
 
     def _source_words(self, sources: tf.Tensor) -> SourceWords:
         spellings, starts, ends = _words(sources)

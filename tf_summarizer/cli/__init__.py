@@ -1,0 +1,1 @@
+"""What the commands share: argument parsing, the MODEL argument and the demo."""

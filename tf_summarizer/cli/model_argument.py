@@ -1,0 +1,40 @@
+"""What a command's MODEL argument names: a run directory, or a Hugging Face model."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from tf_summarizer.config.overrides import override
+from tf_summarizer.errors import InputError
+from tf_summarizer.workflows.loading import published_config
+from tf_summarizer.workflows.run_directory import RunDirectory
+
+if TYPE_CHECKING:
+    from tf_summarizer.run import Run
+
+
+class ModelSource:
+    """Its config is known, and so checked, before anything slow is loaded."""
+
+    def __init__(self, name: str, overrides: Sequence[str] = ()) -> None:
+        self._name, self._overrides, self._directory = name, overrides, RunDirectory(name)
+        self._is_run = self._directory.exists()
+        self.config = override(
+            self._directory.config() if self._is_run else published_config(name), overrides
+        )
+
+    def open(self, checkpoint: str | int) -> "Run":
+        from tf_summarizer import run
+
+        if self._is_run:
+            return run.load_run(self._name, checkpoint, overrides=self._overrides)
+        if checkpoint != "best":
+            raise InputError(
+                f"{self._name} is not a run directory, so it has no checkpoints. Leave out --checkpoint."
+            )
+        return run.load_pretrained(self._name, overrides=self._overrides)
+
+    def open_all(self) -> Iterator["Run"]:
+        """Each saved checkpoint in turn."""
+        first = self.open("latest")
+        yield first
+        yield from (self.open(step) for step in first.checkpoints() if step != first.step)

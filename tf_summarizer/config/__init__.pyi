@@ -1,0 +1,19 @@
+# For type checkers and editors. At run time, a family is imported only when it is first used.
+from tf_summarizer.config.families import Family as Family
+from tf_summarizer.config.families import Size as Size
+from tf_summarizer.config.overrides import load_config as load_config
+from tf_summarizer.config.schema import key as key
+from tf_summarizer.config.sections import Config as Config
+from tf_summarizer.config.sections import Data as Data
+from tf_summarizer.config.sections import Decode as Decode
+from tf_summarizer.config.sections import Group as Group
+from tf_summarizer.config.sections import Monitor as Monitor
+from tf_summarizer.config.sections import Train as Train
+from tf_summarizer.families.draft_refine.spec import DraftRefine as DraftRefine
+from tf_summarizer.families.extractive.spec import Extractive as Extractive
+from tf_summarizer.families.latent.spec import VAE as VAE
+from tf_summarizer.families.latent.spec import Dialog as Dialog
+from tf_summarizer.families.meta.spec import Meta as Meta
+from tf_summarizer.families.presumm.spec import PreSumm as PreSumm
+from tf_summarizer.families.review.spec import ReviewGenerator as ReviewGenerator
+from tf_summarizer.families.seq2seq.spec import Seq2Seq as Seq2Seq

@@ -1,0 +1,1 @@
+"""A BERT encoder, and one decoder that drafts and then refines."""

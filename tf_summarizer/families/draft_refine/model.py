@@ -1,0 +1,119 @@
+"""A BERT encoder, and one decoder that both drafts and refines (Zhang et al. 2019)."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tf_summarizer.context import Context
+from tf_summarizer.errors import InputError
+from tf_summarizer.families.draft_refine.spec import DraftRefine
+from tf_summarizer.models.backbones import backbone_class
+from tf_summarizer.models.backbones.bert import Bert
+from tf_summarizer.models.bert_decoder import BertDecoder, Decoded, Reading
+from tf_summarizer.models.layers import Dense
+from tf_summarizer.models.pointer import neighbours
+from tf_summarizer.models.roles import declare, freeze
+from tf_summarizer.models.transformer import BlockConfig, padding_bias
+
+
+class DraftRefineModel(BertDecoder):
+    def __init__(
+        self,
+        architecture: Mapping[str, Any],
+        target_architecture: Mapping[str, Any] | None,
+        options: DraftRefine,
+        mask_id: int | None,
+    ) -> None:
+        super().__init__(
+            "draft_refine",
+            architecture=architecture,
+            target_architecture=target_architecture,
+            options=options,
+            mask_id=mask_id,
+        )
+        self.options, self.mask_id = options, mask_id
+        self.encoder = backbone_class(architecture)("encoder", architecture, options.dropout)
+        self.target_encoder: Bert | None = (
+            backbone_class(target_architecture)("target_encoder", target_architecture, options.dropout)
+            if target_architecture
+            else None
+        )
+        self.frozen = options._is_frozen
+        if self.frozen:
+            freeze([*self.encoder.weights, *self.writer.weights])
+        self.max_length = self.encoder.max_length
+        self._add_decoder(self._decoder_shape(), options.decoder_layers, self.writer.vocabulary, options.copy)
+        source_width = self.encoder.block_config.width
+        self.bridge = (
+            Dense("decoder.bridge", source_width, self.width) if source_width != self.width else None
+        )
+        declare(self.bridge, group="decoder")
+        if self.target_encoder is not None and not options.refine:
+            used = self.target_encoder.words.table
+            freeze(variable for variable in self.target_encoder.weights if variable is not used)
+
+    @property
+    def writer(self) -> Bert:
+        """The encoder of the target's language."""
+        return self.encoder if self.target_encoder is None else self.target_encoder
+
+    def _decoder_shape(self) -> BlockConfig:
+        options, block_config, layers = self.options, self.writer.block_config, len(self.writer.stack.blocks)
+        if not options.decoder_from_encoder:
+            block_config = block_config.resized(
+                "model.decoder_heads", options.decoder_heads, options.decoder_feed_forward
+            )
+            return dataclasses.replace(block_config, activation="relu")
+        if options.decoder_layers > layers:
+            raise InputError(
+                f"model.decoder_layers is {options.decoder_layers} but the encoder has {layers} to start "
+                "from: lower it, or set model.decoder_from_encoder=false."
+            )
+        return block_config
+
+    def start_decoder_from_encoder(self) -> None:
+        """Copy the encoder's lowest blocks and its word table. Cross-attention starts as a no-op."""
+        encoder = {variable.name: variable for variable in self.writer.weights}
+        for variable in self.decoder.weights:
+            name = variable.name.replace("decoder", self.writer.name, 1)
+            if ".cross.out." in name:
+                variable.assign(variable.value * 0.01)
+            elif name in encoder:
+                variable.assign(encoder[name].value)
+        self.head.table.assign(self.writer.words.table.value)
+
+    def encode(self, ids: tf.Tensor, ctx: Context, encoder: Bert | None = None) -> tf.Tensor:
+        """Ids [B, L] to flat states [B * L, D], by the source's encoder unless another is given."""
+        states = (encoder or self.encoder)(ids, ctx=ctx.frozen() if self.frozen else ctx)
+        return tf.stop_gradient(states) if self.frozen else states
+
+    def read(self, source: tf.Tensor, ctx: Context, memory: tf.Tensor | None = None) -> Reading:
+        """Encode sources [B, S], unless their encoder states [B, S, D] are given."""
+        if memory is None:
+            memory = self.encode(source, ctx)
+        else:
+            memory = tf.cast(tf.reshape(memory, [-1, self.encoder.block_config.width]), ctx.dtype)
+        return self._reading(source, memory if self.bridge is None else self.bridge(memory, ctx=ctx), ctx)
+
+    def _embed(self, ids: tf.Tensor, positions: tf.Tensor, ctx: Context) -> tf.Tensor:
+        if self.options.decoder_from_encoder:
+            return self.writer.embed(ids, positions, ctx.fork("draft"))
+        return self._with_sinusoids(self.writer.words, ids, positions, ctx)
+
+    def refine(self, reading: Reading, text: tf.Tensor, positions: tf.Tensor, ctx: Context) -> Decoded:
+        """Predict `text` [B, T] at `positions` [B, Q], each from its own copy with that position masked."""
+        ctx, length = ctx.fork("refine"), tf.shape(text)[1]
+        masked = tf.equal(positions[..., None], tf.range(length))
+        copies = tf.reshape(tf.where(masked, self.mask_id, text[:, None]), [-1, length])
+        states, attention = self.decoder.run(
+            self.encode(copies, ctx, self.writer),
+            copies >= 0,
+            padding_bias(copies, ctx),
+            reading["source"],
+            reading["source_bias"],
+            ctx,
+            only=tf.range(tf.size(positions)) * length + tf.reshape(positions, [-1]),
+        )
+        return Decoded(states, tf.gather(neighbours(text), positions, batch_dims=1), attention)

@@ -1,0 +1,226 @@
+"""Draft a summary left to right, then rewrite each token with the whole draft in view."""
+
+import dataclasses
+import functools
+import hashlib
+import logging
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_summarizer.config import Decode
+from tf_summarizer.context import Context, uniform_by_row
+from tf_summarizer.data.batching import by_length, chunks, pad
+from tf_summarizer.data.cache import CachedExamples, Example, cached
+from tf_summarizer.decoding.rules import Settings, reserved_bias, sample
+from tf_summarizer.errors import InputError
+from tf_summarizer.families.draft_refine.model import DraftRefineModel
+from tf_summarizer.families.draft_refine.spec import DraftRefine
+from tf_summarizer.families.generation import IDS, PER_ROW, ByPass, GeneratingTask
+from tf_summarizer.objectives.likelihood import left_to_right
+from tf_summarizer.objectives.outputs import Objective, Outputs, TokenLogits
+from tf_summarizer.pretrained.description import Pretrained
+from tf_summarizer.system.console import progress_bar
+from tf_summarizer.training.loss import Batch
+from tf_summarizer.training.stages import Stage
+
+log = logging.getLogger("tf_summarizer")
+_CACHE_LIMIT = 8 * 2**30
+
+
+class DraftRefineTask(GeneratingTask[DraftRefine, DraftRefineModel]):
+    def build(self) -> DraftRefineModel:
+        tokenizer, target = self.target_tokenizer, self.pretrained.target
+        if not tokenizer.opening or not tokenizer.closing or tokenizer.mask is None:
+            raise InputError(
+                f"{(target or self.pretrained).label} lacks a [CLS], [SEP] or [MASK] token. Use its own "
+                "tokenizer."
+            )
+        if (
+            self.options.copy
+            and tokenizer is not self.tokenizer
+            and tokenizer.fingerprint() != self.tokenizer.fingerprint()
+        ):
+            raise InputError(
+                "Tokens cannot be copied between two different vocabularies. Set model.copy=false."
+            )
+        second = None if target is None else self._architecture(target)
+        return DraftRefineModel(self._architecture(self.pretrained), second, self.options, tokenizer.mask)
+
+    def backbones(self) -> list[tuple[Any, Pretrained]]:
+        target = self.pretrained.target
+        return [(self.model.encoder, self.pretrained), *([(self.model.writer, target)] if target else [])]
+
+    def _target_positions(self) -> int:
+        return self.model.writer.max_length
+
+    def derive_weights(self) -> None:
+        if self.options.decoder_from_encoder:
+            self.model.start_decoder_from_encoder()
+        if (tokens := self.pretrained.stats.target_tokens) is not None:
+            # Most of a multilingual vocabulary belongs to other languages.
+            used, size = [*tokens, self.special_tokens.end], self.model.vocabulary
+            bias = np.full(size, min(math.log(len(used) / max(size - len(used), 1)), 0), np.float32)
+            bias[used] = 0
+            self.model.output_bias.assign(bias)
+
+    def stages(self, examples: Sequence[Example], lengths: np.ndarray, update_size: int) -> list[Stage]:
+        (main,) = super().stages(examples, lengths, update_size)
+        if not isinstance(examples, CachedExamples):  # a few, as in the capacity check
+            return [main]
+        return [dataclasses.replace(main, cached_fields=functools.partial(self._encoded_sources, examples))]
+
+    def _encoded_sources(self, examples: CachedExamples, epochs: float) -> CachedExamples | None:
+        """A frozen encoder's `memory` [S, D] for each example, which every epoch would compute again."""
+        model, width = self.model, self.model.encoder.block_config.width
+        if not (model.frozen and self.options.cache_encoder and epochs > 1):
+            return None
+        if int(examples.lengths().sum()) * width * 4 > _CACHE_LIMIT:
+            log.info("The encoder's output is too large to cache, so each epoch computes it again.")
+            return None
+        encode = tf.function(lambda ids: model.encode(ids, Context()), input_signature=[IDS], autograph=False)
+
+        def states() -> Iterator[Example]:
+            with progress_bar("Encoding", len(examples)) as bar:
+                for chunk in chunks(examples, 256):
+                    lengths = [len(example["source"]) for example in chunk]
+                    found: dict[int, np.ndarray] = {}
+                    for indices in by_length(lengths, 8):
+                        batch = encode(pad([chunk[index]["source"] for index in indices])).numpy()
+                        found |= dict(zip(indices, batch.reshape(len(indices), -1, width), strict=True))
+                        bar.update(len(indices))
+                    yield from ({"memory": found[index][:length]} for index, length in enumerate(lengths))
+
+        weights = hashlib.sha256()
+        for variable in model.encoder.weights:
+            weights.update(variable.numpy().tobytes())
+        return cached([examples.key, self.pretrained.architecture, weights.hexdigest()], states)
+
+    @functools.cached_property
+    def _fill_in(self) -> Callable[..., list[tf.Tensor]]:
+        """Refine's proposal: targets whose chosen positions hold a sampled token, or the likeliest one."""
+        model, ctx = self.model, Context()
+        reserved = reserved_bias(self.special_tokens.reserved, model.vocabulary)
+
+        def fill_in(source: tf.Tensor, target: tf.Tensor, seeds: tf.Tensor) -> list[tf.Tensor]:
+            positions = self.prepare({"target": target, "seed": seeds}, ctx)["positions"]
+            reading = model.read(source, ctx)
+            logits = model.logits(reading, model.refine(reading, target, positions, ctx), ctx) + reserved
+            draws = uniform_by_row(seeds, self.config.data.max_target_length, stream=1)
+            draws = tf.gather(draws, tf.minimum(positions, tf.shape(draws)[1] - 1), batch_dims=1)
+            choices = (
+                sample(logits, tf.reshape(draws, [-1]), Settings(max_length=1)),
+                tf.argmax(logits, 1, tf.int32),
+            )
+            rows = tf.range(tf.size(positions)) // tf.shape(positions)[1]
+            places = tf.stack([rows, tf.reshape(positions, [-1])], 1)
+            return [
+                tf.where(target >= 0, tf.tensor_scatter_nd_update(target, places, tokens), -1)
+                for tokens in choices
+            ]
+
+        return tf.function(fill_in, input_signature=[IDS, IDS, PER_ROW], autograph=False)
+
+    def prepare(self, batch: Batch, ctx: Context) -> Batch:
+        """Choose the positions to refine, and the weight that makes their loss stand for all positions."""
+        if not self.options.refine:
+            return batch
+        real = batch["target"][:, 1:] >= 0
+        width = tf.shape(real)[1]
+        wanted = (
+            width if self.options.refine_samples is None else tf.minimum(self.options.refine_samples, width)
+        )
+        # The draws have one width for all batches, so an example's sample does not depend on its padding.
+        draws = uniform_by_row(batch["seed"], self.config.data.max_target_length)
+        draws = tf.gather(draws, tf.minimum(tf.range(width), tf.shape(draws)[1] - 1), axis=1)
+        positions = tf.math.top_k(tf.where(real, draws, -1.0), wanted).indices + 1
+        total = tf.reduce_sum(tf.cast(real, tf.float32), 1, keepdims=True)
+        weight = tf.math.divide_no_nan(total, tf.minimum(total, tf.cast(wanted, tf.float32)))
+        return {
+            **batch,
+            "positions": positions,
+            "position_weights": tf.broadcast_to(weight, tf.shape(positions)),
+        }
+
+    def forward(self, batch: Batch, ctx: Context) -> Outputs:
+        model, reading = self.model, self.model.read(batch["source"], ctx, batch.get("memory"))
+
+        def logits_at(inputs: tf.Tensor, places: tf.Tensor, ctx: Context) -> tf.Tensor:
+            return model.logits(reading, model.draft(reading, inputs, ctx), ctx, places)
+
+        @functools.cache
+        def masked_logits() -> tf.Tensor:
+            return model.logits(reading, model.refine(reading, batch["target"], batch["positions"], ctx), ctx)
+
+        def at_masks(texts: tf.Tensor, _: Context) -> TokenLogits:
+            """The context is always the target, so a sample's tokens are scored by the same logits."""
+            logits, positions = masked_logits(), batch["positions"]
+            is_real = tf.gather(batch["target"], positions, batch_dims=1) >= 0
+            tokens = tf.gather(texts, tf.minimum(positions, tf.shape(texts)[1] - 1), batch_dims=1)
+            rows = tf.range(tf.size(positions)) // tf.shape(positions)[1]
+            labels, weights = tf.where(is_real, tokens, -1), batch["position_weights"]
+            return TokenLogits(logits, tf.reshape(labels, [-1]), rows, tf.reshape(weights, [-1]))
+
+        return {"decoder": left_to_right(logits_at), "refiner": at_masks}
+
+    def objectives(self, training: bool) -> list[Objective]:
+        def propose(rows: dict[str, np.ndarray]) -> list[tf.Tensor]:
+            return self._fill_in(rows["source"], rows["target"], rows["seed"])
+
+        refining = self._decoder_objectives(training, propose, "refiner", "refine_")
+        return super().objectives(training) + (refining if self.options.refine else [])
+
+    def rewrite(self, source: Any, tokens: Any, decode: Decode) -> ByPass:
+        if not self.options.refine:
+            return {"summary": tokens}
+        if decode.refine_margin == 1:  # no token can win by that much
+            return {"draft": tokens, "refine": tokens}
+        return {"draft": tokens, "refine": self._refine(source, tokens, decode.refine_margin)}
+
+    @functools.cached_property
+    def _refine(self) -> Callable[..., tf.Tensor]:
+        model, ctx, end = self.model, Context(), self.special_tokens.end
+        reserved = reserved_bias((*self.special_tokens.reserved, end), model.vocabulary)
+
+        def refine(source: tf.Tensor, draft: tf.Tensor, margin: tf.Tensor) -> tf.Tensor:
+            reading = model.read(source, ctx)
+
+            def rewrite(position: tf.Tensor, text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+                rows = tf.where((text[:, position] >= 0) & tf.not_equal(text[:, position], end))[:, 0]
+                own = tf.nest.map_structure(lambda tensor: tf.gather(tensor, rows), reading)
+                texts = tf.gather(text, rows)
+                logits = model.logits(
+                    own, model.refine(own, texts, tf.fill([tf.size(rows), 1], position), ctx), ctx
+                )
+                probabilities = tf.nn.softmax(logits)
+                old, new = texts[:, position], tf.argmax(probabilities + reserved, 1, tf.int32)
+                gain = tf.gather(probabilities, new, batch_dims=1) - tf.gather(
+                    probabilities, old, batch_dims=1
+                )
+                places = tf.stack([tf.cast(rows, tf.int32), tf.fill(tf.shape(rows), position)], 1)
+                return position + 1, tf.tensor_scatter_nd_update(
+                    text, places, tf.where(gain > margin, new, old)
+                )
+
+            last = tf.reduce_max(
+                tf.reduce_sum(tf.cast((draft[:, 1:] >= 0) & tf.not_equal(draft[:, 1:], end), tf.int32), 1)
+            )
+            return tf.while_loop(lambda position, _: position <= last, rewrite, (tf.constant(1), draft))[1]
+
+        return tf.function(refine, input_signature=[IDS, IDS, tf.TensorSpec([], tf.float32)], autograph=False)
+
+    def _attention(self, source: np.ndarray, texts: ByPass) -> ByPass:
+        model, ctx = self.model, Context()
+        reading = model.read(tf.constant(source), ctx)
+        maps = {}
+        for stage, text in texts.items():
+            if stage == "refine":
+                positions = np.tile(np.arange(1, text.shape[1], dtype=np.int32), (len(text), 1))
+                decoded = model.refine(reading, tf.constant(text), tf.constant(positions), ctx)
+            else:
+                decoded = model.draft(reading, tf.constant(text[:, :-1]), ctx)
+            maps[stage] = model.attention(reading, decoded, ctx).numpy()
+        return maps

@@ -1,0 +1,1 @@
+"""BertSum, which chooses sentences."""

@@ -1,0 +1,256 @@
+"""What the families that write text share: their examples, and batches through the one search."""
+
+import dataclasses
+import functools
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_summarizer.config import Config, Decode
+from tf_summarizer.config.families import Rewarded
+from tf_summarizer.context import Context
+from tf_summarizer.data.batching import bucket, by_length, overlapped, pad
+from tf_summarizer.data.cache import Example
+from tf_summarizer.data.reading import Record
+from tf_summarizer.data.sentences import without_unfinished_sentence
+from tf_summarizer.data.tokenizer import Encoded
+from tf_summarizer.decoding.rules import Settings, SpecialTokens
+from tf_summarizer.decoding.search import Found, cache_slots, search
+from tf_summarizer.decoding.uncached import Uncached
+from tf_summarizer.errors import InputError
+from tf_summarizer.families.long_documents import LongDocuments
+from tf_summarizer.families.spec import Options, Spec
+from tf_summarizer.families.task import Model, Task
+from tf_summarizer.objectives.likelihood import Likelihood, count_rows, count_tokens, left_to_right
+from tf_summarizer.objectives.outputs import Objective, Outputs
+from tf_summarizer.objectives.self_critical import Proposal, SelfCritical, text_reward
+from tf_summarizer.pretrained.description import Pretrained
+from tf_summarizer.results import OnProgress, Result
+from tf_summarizer.system.startup import without_collection
+from tf_summarizer.training.loss import Batch
+
+ByPass = dict[
+    str, Any
+]  # an array with a row for each document, for each pass: "summary", or "draft" and "refine"
+IDS = tf.TensorSpec([None, None], tf.int32)
+PER_ROW = tf.TensorSpec([None], tf.int32)
+_TOKENS_PER_ROW = 256  # longer sources get smaller batches, which bounds memory
+
+
+def seed_of(values: np.ndarray, seed: int) -> int:
+    """A seed that depends on an input alone, and not on its place in a batch."""
+    return zlib.crc32(values.tobytes(), seed) >> 1
+
+
+class GeneratingTask(Task[Options, Model]):
+    """A family that writes text. An example is `source` ids, and `target` ids that open with a start marker.
+
+    A subclass needs only `build`, if its model maps {"source": [B, S], "target": [B, T]}, padded with -1,
+    to each next token's logits [B, T, V]. A model with `start` and `step` is decoded faster, with a cache.
+    """
+
+    def __init__(self, config: Config, pretrained: Pretrained, spec: Spec) -> None:
+        self.target_tokenizer = pretrained.writer.tokenizer
+        self._searches: dict[Settings, Callable[..., Found]] = {}
+        super().__init__(config, pretrained, spec)
+        self._check_length("data.max_target_length", config.data.max_target_length, self._target_positions())
+
+    @property
+    def vocabulary(self) -> int:
+        """V: the logits that the model gives for each token. Its table may be longer than the tokenizer."""
+        return self.pretrained.writer.architecture["vocab_size"]
+
+    @functools.cached_property
+    def special_tokens(self) -> SpecialTokens:
+        tokenizer, architecture = self.target_tokenizer, self.pretrained.writer.architecture
+        # GPT-2's tokenizer puts no markers around a text.
+        start = tokenizer.opening[0] if tokenizer.opening else architecture["bos_token_id"]
+        end = tokenizer.closing[-1] if tokenizer.closing else architecture["eos_token_id"]
+        return SpecialTokens(start, end, tuple(sorted(tokenizer.reserved(self.vocabulary) - {end})))
+
+    def _target_positions(self) -> int | None:
+        return getattr(self.model, "max_length", None)
+
+    def _attention(self, source: np.ndarray, texts: ByPass) -> ByPass:
+        """Each stage's attention [B, T, S] as it wrote the T tokens after the start marker."""
+        raise NotImplementedError
+
+    def rewrite(self, source: Any, tokens: Any, decode: Decode) -> ByPass:
+        """Each stage's ids [B, L], from the search's. The last stage's are the summary."""
+        return {"summary": tokens}
+
+    def check_decode(self, decode: Decode) -> None:
+        self._check_length("decode.max_length", decode.max_length or 0, self._target_positions())
+        if decode.long_documents != "truncate" and not self.options._summarizes:
+            raise InputError(
+                f"decode.long_documents={decode.long_documents} is for summarizers. Use truncate."
+            )
+
+    def _sources(self, records: Sequence[Record]) -> list[Encoded]:
+        texts = [self.prefix + record["document"] for record in records]
+        return self.tokenizer.encode(texts, self.config.data.max_source_length)
+
+    def _targets(self, records: Sequence[Record]) -> list[np.ndarray]:
+        special = self.special_tokens
+        opening = [special.start] + ([] if special.forced_first is None else [special.forced_first])
+        room = max(self.config.data.max_target_length - len(opening) - 1, 1)
+        rows = self.target_tokenizer.split([record["summary"] for record in records])
+        return [np.array([*opening, *ids[:room], special.end], np.int32) for ids in rows]
+
+    def encode(self, records: Sequence[Record]) -> list[Example]:
+        pairs = zip(self._sources(records), self._targets(records), strict=True)
+        return [{"source": source.ids, "target": target} for source, target in pairs]
+
+    def counts(self, batch: Batch) -> dict[str, tf.Tensor]:
+        return {
+            "target_tokens": count_tokens(batch["target"][:, 1:]),
+            "examples": count_rows(batch["target"]),
+        }
+
+    def forward(self, batch: Batch, ctx: Context) -> Outputs:
+        def logits_at(inputs: tf.Tensor, places: tf.Tensor, ctx: Context) -> tf.Tensor:
+            logits = self.model({"source": batch["source"], "target": inputs}, training=ctx.training)
+            return tf.gather(tf.reshape(tf.cast(logits, tf.float32), [-1, self.vocabulary]), places)
+
+        return {"decoder": left_to_right(logits_at)}
+
+    def objectives(self, training: bool) -> list[Objective]:
+        return self._decoder_objectives(training, self._sample_and_greedy)
+
+    def _decoder_objectives(
+        self, training: bool, propose: Proposal, output: str = "decoder", prefix: str = ""
+    ) -> list[Objective]:
+        """Likelihood, and in training the policy gradient, if the options have one and give it weight."""
+        options, train = self.options, self.config.train
+        if not (training and isinstance(options, Rewarded) and options.policy_weight):
+            return [Likelihood(train.label_smoothing, 1.0, output, prefix)]
+        reward = text_reward(options.reward, self.target_tokenizer.decode, lambda: self.bertscorer)
+        weight, width = options.policy_weight, self.config.data.max_target_length
+        return [
+            Likelihood(train.label_smoothing, 1 - weight, output, prefix),
+            SelfCritical(propose, reward, weight, train.batch_size, width, output, prefix),
+        ]
+
+    def _sample_and_greedy(self, rows: dict[str, np.ndarray]) -> list[tf.Tensor]:
+        """The policy gradient's two texts for each row, from the one search, with no rules to help."""
+        source, config = rows["source"], self.config
+        longest = min(config.decode.max_length or 0, config.data.max_target_length - 1)
+        greedy = dataclasses.replace(config.decode._greedy(), max_length=longest, xla=False)
+        searches = [self.search(decode) for decode in (dataclasses.replace(greedy, temperature=1.0), greedy)]
+        lengths = (source >= 0).sum(1, dtype=np.int32)
+        return [
+            found.tokens for _, found in overlapped(lambda run: run(source, lengths, rows["seed"]), searches)
+        ]
+
+    def perfect_output(self, record: Record) -> str | None:
+        (target,), tokenizer = self._targets([record]), self.target_tokenizer
+        return None if tokenizer.unknown in target[1:-1] else tokenizer.decode(target, record["document"])
+
+    def _search_input(self) -> tf.TensorSpec:
+        """What the model's `start` takes."""
+        return IDS
+
+    def search(self, decode: Decode) -> Callable[..., Found]:
+        """(inputs, source lengths, seeds) to what was found. It is traced once for all sizes."""
+        settings = Settings(
+            **{field.name: getattr(decode, field.name) for field in dataclasses.fields(Settings)}
+        )
+        model = self.model if hasattr(self.model, "step") else Uncached(self.model, self.vocabulary)
+        special, ctx = self.special_tokens, Context(fixed_shapes=settings.xla)
+
+        def run(source: tf.Tensor, lengths: tf.Tensor, seeds: tf.Tensor) -> Found:
+            cache = model.start(source, settings.beams, cache_slots(settings), ctx)
+            if not self.options._summarizes:  # a short input is then no reason to waive the minimum
+                lengths = tf.maximum(lengths, settings.min_length)
+            return search(functools.partial(model.step, ctx=ctx), cache, lengths, seeds, special, settings)
+
+        if settings not in self._searches:
+            function = tf.function(run, autograph=False, jit_compile=settings.xla)
+            with without_collection():
+                self._searches[settings] = function.get_concrete_function(
+                    self._search_input(), PER_ROW, PER_ROW
+                )
+        return self._searches[settings]
+
+    def generate(
+        self, records: Sequence[Record], decode: Decode, on_progress: OnProgress, attention: bool
+    ) -> list[Result]:
+        def write(records: Sequence[Record], on_progress: OnProgress) -> list[Result]:
+            found = dict(self._write(records, decode, on_progress, attention))
+            results = [found[index] for index in range(len(records))]
+            return [_trimmed(result) for result in results] if decode.whole_sentences else results
+
+        if decode.long_documents == "truncate":
+            return write(records, on_progress)
+        room = self.config.data.max_source_length - len(self._sources([{"document": ""}])[0].ids)
+        return LongDocuments(self._count_tokens, room, write).summarize(
+            records, str(decode.long_documents), on_progress
+        )
+
+    def _count_tokens(self, sentences: Sequence[str]) -> list[int]:
+        """What each sentence adds to a source."""
+        return [len(ids) for ids in self.tokenizer.split([f" {sentence}" for sentence in sentences])]
+
+    def _write(
+        self, records: Sequence[Record], decode: Decode, on_progress: OnProgress, attention: bool
+    ) -> Iterator[tuple[int, Result]]:
+        """Each record's index and result, in any order."""
+        sources = self._sources(records)
+        widths = [bucket(len(source.ids)) if decode.xla else len(source.ids) for source in sources]
+        run_search = self.search(decode)
+
+        def generate(indices: list[int]) -> tuple[ByPass, np.ndarray, ByPass]:
+            rows = [sources[index].ids for index in indices]
+            if decode.xla:  # each batch size would be one more shape to compile
+                rows += rows[-1:] * ((1 << (len(rows) - 1).bit_length()) - len(rows))
+            lengths = np.array([len(ids) for ids in rows], np.int32)
+            seeds = np.array([seed_of(ids, decode.seed) for ids in rows], np.int32)
+            source = pad(rows, widths[indices[0]])
+            found = run_search(source, lengths, seeds)
+            tokens = found.tokens.numpy()
+            stages = self.rewrite(source, tokens[:, : max(2, (tokens >= 0).sum(1).max())], decode)
+            texts = {stage: np.asarray(ids) for stage, ids in stages.items()}
+            return texts, found.capped.numpy(), self._attention(source, texts) if attention else {}
+
+        batches = by_length(widths, decode.batch_size, decode.batch_size * _TOKENS_PER_ROW)
+        for indices, (texts, capped, maps) in overlapped(generate, batches):
+            for row, index in enumerate(indices):
+                record = records[index]
+                stages = {
+                    stage: self.target_tokenizer.decode(ids[row], record["document"])
+                    for stage, ids in texts.items()
+                }
+                labelled = {
+                    stage: self._label(maps[stage][row], sources[index].ids, texts[stage][row])
+                    for stage in maps
+                }
+                yield (
+                    index,
+                    Result(
+                        id=record["id"],
+                        summary=list(stages.values())[-1],
+                        draft=stages.get("draft"),
+                        stop_reason="max_length" if capped[row] else "end",
+                        unread_tokens=sources[index].unread,
+                        attention=labelled or None,
+                    ),
+                )
+            on_progress(len(indices))
+
+    def _label(self, weights: np.ndarray, source: np.ndarray, text: np.ndarray) -> dict[str, Any]:
+        written = self.target_tokenizer.pieces(text[1:])
+        return {
+            "source_tokens": self.tokenizer.pieces(source),
+            "tokens": written,
+            "weights": weights[: len(written), : len(source)],
+        }
+
+
+def _trimmed(result: Result) -> Result:
+    if result.stop_reason != "max_length":
+        return result
+    draft = result.draft and without_unfinished_sentence(result.draft)
+    return dataclasses.replace(result, summary=without_unfinished_sentence(result.summary), draft=draft)

@@ -1,0 +1,1 @@
+"""The Optimus VAE, and dialog in its latent space."""

@@ -1,0 +1,160 @@
+"""Dialog responses by SpaceFusion (Gao et al. 2019), on the VAE's model."""
+
+import functools
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tf_summarizer.config import Decode
+from tf_summarizer.context import Context, normal_by_row, uniform_by_row
+from tf_summarizer.data.cache import Example
+from tf_summarizer.data.reading import Record
+from tf_summarizer.data.tokenizer import Encoded
+from tf_summarizer.evaluation.bleu import response_scores
+from tf_summarizer.families.generation import seed_of
+from tf_summarizer.families.latent.model import SpaceFusion
+from tf_summarizer.families.latent.spec import Dialog
+from tf_summarizer.families.latent.task import LatentTask
+from tf_summarizer.objectives.gaussian import draw
+from tf_summarizer.objectives.outputs import Objective, Outputs
+from tf_summarizer.results import OnProgress, Result
+from tf_summarizer.training.loss import Batch, Term
+
+log = logging.getLogger("tf_summarizer")
+_JITTER = 0.1  # around a point between the two latents
+
+
+def _distance(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+    """For each latent unit. The constant keeps the gradient finite at zero."""
+    return tf.sqrt(tf.reduce_mean(tf.square(first - second), -1) + 1e-12)
+
+
+def spread(latents: tf.Tensor, real: tf.Tensor, limit: float) -> tf.Tensor:
+    """The sum over real rows [B] of the distance to the nearest other one, each at most `limit`."""
+    others = real[:, None] & real & (tf.eye(tf.size(real)) == 0)
+    nearest = tf.reduce_min(tf.where(others, _distance(latents[:, None], latents), limit), 1)
+    return tf.reduce_sum(tf.where(tf.reduce_any(others, 1), tf.minimum(nearest, limit), 0.0))
+
+
+class DialogTask(LatentTask[Dialog, SpaceFusion]):
+    """An example also has the `response` in the encoder's own tokens."""
+
+    def build(self) -> SpaceFusion:
+        encoder, decoder = self._architectures()
+        if self.options.push_weight and self.config.train.batch_size == 1:
+            log.warning(
+                "The push needs two examples in a micro-batch, so it is zero. Raise train.batch_size."
+            )
+        frozen = not self.pretrained.is_random and not self.options.adapter_size
+        return SpaceFusion(encoder, decoder, self.options, self.tokenizer.closing[-1], frozen)
+
+    def derive_weights(self) -> None:
+        self.model.copy_top_layers()
+
+    def _sources(self, records: Sequence[Record]) -> list[Encoded]:
+        """Cutting drops the oldest turns, and keeps the opening marker."""
+        tokenizer, room = self.tokenizer, self.config.data.max_source_length - 1
+        sources, separator = [], tokenizer.closing[-1]
+        for record in records:
+            ids = [
+                token
+                for turn in tokenizer.split(record["document"].split("\n"))
+                for token in (*turn, separator)
+            ]
+            unread = sum(token != separator for token in ids[:-room])
+            sources.append(Encoded(np.array([tokenizer.opening[0], *ids[-room:]], np.int32), unread))
+        return sources
+
+    def encode(self, records: Sequence[Record]) -> list[Example]:
+        limit = min(self.config.data.max_target_length, self.model.encoder.max_length)
+        responses = self.tokenizer.encode([record["summary"] for record in records], limit)
+        return [
+            example | {"response": response.ids}
+            for example, response in zip(super().encode(records), responses, strict=True)
+        ]
+
+    def prepare(self, batch: Batch, ctx: Context) -> Batch:
+        batch = batch | {"blend": tf.ensure_shape(uniform_by_row(batch["seed"], 1), [None, 1])}
+        if self.options.deterministic:
+            return batch
+        names = enumerate(("context_noise", "response_noise", "jitter"), 1)
+        return batch | {
+            name: normal_by_row(batch["seed"], self.options.latent_size, stream) for stream, name in names
+        }
+
+    def forward(self, batch: Batch, ctx: Context) -> Outputs:
+        context = draw(self.model.posterior(batch["source"], ctx), batch.get("context_noise"))
+        response = draw(self.model.response_posterior(batch["response"], ctx), batch.get("response_noise"))
+        between = context + batch["blend"] * (response - context) + _JITTER * batch.get("jitter", 0.0)
+        decoder = self._decoder(tf.concat([response, context, between], 0))
+        return {"decoder": decoder, "context": context, "response": response}
+
+    def objectives(self, training: bool) -> list[Objective]:
+        return [functools.partial(self._reconstruction, copies=3), self._fusion]
+
+    def _fusion(self, batch: Batch, outputs: Outputs, _: Context) -> dict[str, Term]:
+        """Pull each context's latent toward its response's, and push those of different examples apart."""
+        options, real = self.options, batch["target"][:, 0] >= 0
+        context, response = outputs["context"], outputs["response"]
+        pull = tf.reduce_sum(tf.where(real, _distance(response, context), 0.0))
+        terms = {"pull": Term(pull, "examples", options.beta)}
+        if options.push_weight:
+            push = tf.minimum(*(spread(latents, real, options.push_limit) for latents in (response, context)))
+            terms["push"] = Term(push, "examples", -options.beta * options.push_weight)
+        return terms
+
+    def with_source_of(self, other: Record, record: Record) -> None:
+        """The loss also reads the response itself. `measure` has the test that leaves that out."""
+
+    def _write(
+        self, records: Sequence[Record], decode: Decode, on_progress: OnProgress, attention: bool
+    ) -> Iterator[tuple[int, Result]]:
+        sources, (mean, log_variance) = self._sources(records), self.posteriors(records)
+        samples = decode._samples
+        count = decode.num_responses if samples else 1
+        randoms = [np.random.RandomState(seed_of(source.ids, decode.seed)) for source in sources]
+        seeds = [int(seed) for random in randoms for seed in random.randint(2**31, size=count)]
+        noise = np.stack([random.standard_normal((count, mean.shape[1])) for random in randoms])
+        latents = mean[:, None] + np.exp(log_variance / 2)[:, None] * noise * (
+            samples and not self.options.deterministic
+        )
+        written = self.write_from(latents.reshape(-1, mean.shape[1]), decode, on_progress, seeds)
+        for index, record in enumerate(records):
+            texts, capped = zip(*(next(written) for _ in range(count)), strict=True)
+            yield (
+                index,
+                Result(
+                    id=record["id"],
+                    summary=texts[0],
+                    stop_reason="max_length" if capped[0] else "end",
+                    unread_tokens=sources[index].unread,
+                    responses=list(texts),
+                ),
+            )
+            on_progress(1)
+
+    def measure(
+        self, records: Sequence[Record], results: Sequence[Result], on_progress: OnProgress
+    ) -> dict[str, float]:
+        """The losses are for each token, under a context's mean latent."""
+        mean, targets = self.posteriors(records)[0], self._targets(records)
+        tokens = sum(len(ids) - 1 for ids in targets)
+        # Rows that lie close in a file are turns of the same dialog.
+        contexts = {"response_nll": mean, "shuffled_response_nll": np.roll(mean, len(mean) // 2, 0)}
+        losses = {
+            name: float(self.text_losses(latents, targets, on_progress).sum() / tokens)
+            for name, latents in contexts.items()
+        }
+        return losses | response_scores(
+            [result.responses or [""] for result in results], [record["references"] for record in records]
+        )
+
+    def warnings(self, metrics: Mapping[str, float]) -> list[str]:
+        if metrics["shuffled_response_nll"] > metrics["response_nll"] + 0.01:
+            return []
+        return [
+            "The loss is no worse with the contexts shuffled, so the model ignores them. If this lasts, "
+            "start from a VAE run."
+        ]

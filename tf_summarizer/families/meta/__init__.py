@@ -1,0 +1,1 @@
+"""Meta-learning, around Seq2Seq or PreSumm."""

@@ -1,0 +1,1 @@
+"""PreSumm: BERT under a new decoder."""

@@ -1,0 +1,57 @@
+"""PreSumm (Liu and Lapata 2019): BERT over marked sentences, and a new decoder tied to its word table."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tf_summarizer.context import Context
+from tf_summarizer.families.presumm.spec import PreSumm
+from tf_summarizer.families.presumm.topics import Topics
+from tf_summarizer.models.backbones import backbone_class
+from tf_summarizer.models.backbones.bert import sentence_numbers
+from tf_summarizer.models.bert_decoder import BertDecoder, Reading
+from tf_summarizer.models.roles import declare
+
+
+class PreSummModel(BertDecoder):
+    def __init__(
+        self, architecture: Mapping[str, Any], options: PreSumm, opening: int, topic_words: Sequence[int]
+    ) -> None:
+        super().__init__(
+            "presumm", architecture=architecture, options=options, opening=opening, topic_words=topic_words
+        )
+        self.encoder = backbone_class(architecture)("encoder", architecture, options.dropout)
+        self.opening = opening
+        self.max_length = self.encoder.max_length
+        block_config = self.encoder.block_config.resized(
+            "model.decoder_heads", options.decoder_heads, options.decoder_feed_forward
+        )
+        block_config = dataclasses.replace(
+            block_config, pre_norm=True, activation="gelu", topic_gate=options.topics > 0
+        )
+        self._add_decoder(block_config, options.decoder_layers, self.encoder.vocabulary, options.copy)
+        self.topics = (
+            Topics("decoder.topics", options, self.width, topic_words, self.vocabulary)
+            if options.topics
+            else None
+        )
+        declare(self.topics, group="decoder")
+
+    def read(self, source: tf.Tensor, ctx: Context, topic: tf.Tensor | None = None) -> Reading:
+        """`topic` [B, D] is a sample from the topic model. Without one, its mean is used."""
+        memory = self.encoder(source, ctx=ctx, segments=sentence_numbers(source, self.opening) % 2)
+        reading = self._reading(source, memory, ctx)
+        if self.topics is not None:
+            if topic is None:
+                mean, _ = self.topics.posterior(self.topics.bag(source), ctx)
+                topic = self.topics.vector(self.topics.mixtures(mean, ctx), ctx)
+            reading["source"] = [
+                block.cross.with_topic(context, topic, reading["source_bias"], ctx)
+                for block, context in zip(self.decoder.blocks, reading["source"], strict=True)
+            ]
+        return reading
+
+    def _embed(self, ids: tf.Tensor, positions: tf.Tensor, ctx: Context) -> tf.Tensor:
+        return self._with_sinusoids(self.head, ids, positions, ctx)

@@ -1,0 +1,1 @@
+"""Reviews from a user and an item."""

@@ -1,0 +1,145 @@
+"""Reviews from a user and an item. Stage one learns their vectors, and stage two writes from them."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tf_summarizer.config import Decode
+from tf_summarizer.context import Context, uniform_by_row
+from tf_summarizer.data.cache import Example
+from tf_summarizer.data.reading import Record
+from tf_summarizer.data.tokenizer import Encoded
+from tf_summarizer.evaluation.bleu import bleu
+from tf_summarizer.families.generation import GeneratingTask
+from tf_summarizer.families.review.model import ReviewModel
+from tf_summarizer.families.review.spec import ReviewGenerator
+from tf_summarizer.models.backbones.gpt2 import Gpt2
+from tf_summarizer.models.roles import trainable_groups
+from tf_summarizer.objectives.likelihood import count_tokens, left_to_right
+from tf_summarizer.objectives.outputs import Outputs
+from tf_summarizer.pretrained.description import Pretrained
+from tf_summarizer.results import OnProgress, Result
+from tf_summarizer.training.loss import Batch, Term
+from tf_summarizer.training.meter import LossMeter
+from tf_summarizer.training.stages import Stage
+
+_SIDES = ("user", "item")
+
+
+class _BagOfWords:
+    """Stage one's loss: predict a review's tokens, in any order, from its user's and its item's vectors."""
+
+    rows_at_once: int | None = None
+
+    def __init__(self, model: ReviewModel) -> None:
+        self.model: Any = model
+
+    def host_inputs(self, fields: Batch) -> dict[str, Any]:
+        return {}
+
+    def prepare(self, batch: Batch, ctx: Context) -> Batch:
+        return batch
+
+    def counts(self, batch: Batch) -> dict[str, tf.Tensor]:
+        return {"target_tokens": count_tokens(batch["target"][:, 1:])}
+
+    def losses(self, batch: Batch, ctx: Context) -> dict[str, Term]:
+        vectors, labels = self.model.vectors, batch["target"][:, 1:]
+        logits = tf.cast(vectors.to_words(vectors(batch["source"], ctx=ctx), ctx=ctx), tf.float32)
+        likelihoods = tf.gather(tf.nn.log_softmax(logits), tf.maximum(labels, 0), batch_dims=1)
+        return {
+            "bag_of_words": Term(
+                -tf.reduce_sum(tf.where(labels >= 0, likelihoods, 0.0)), "target_tokens", 1.0
+            )
+        }
+
+
+class ReviewTask(GeneratingTask[ReviewGenerator, ReviewModel]):
+    """An example's `source` is its user's and its item's rows in the tables, or -1 for an unknown one."""
+
+    def build(self) -> ReviewModel:
+        names = self.pretrained.stats.users or [], self.pretrained.stats.items or []
+        self._tables = {
+            side: {name: row for row, name in enumerate(own)} for side, own in zip(_SIDES, names, strict=True)
+        }
+        return ReviewModel(
+            self._architecture(self.pretrained), self.options, *map(len, self._tables.values())
+        )
+
+    def backbones(self) -> list[tuple[Any, Pretrained]]:
+        return [(self.model.decoder, self.pretrained)] if isinstance(self.model.decoder, Gpt2) else []
+
+    def _target_positions(self) -> int | None:
+        return self.model.decoder.max_length if isinstance(self.model.decoder, Gpt2) else None
+
+    def _sources(self, records: Sequence[Record]) -> list[Encoded]:
+        rows = ([self._tables[side].get(record[side], -1) for side in _SIDES] for record in records)
+        return [Encoded(np.array(row, np.int32), 0) for row in rows]
+
+    def stages(self, examples: Sequence[Example], lengths: np.ndarray, update_size: int) -> list[Stage]:
+        options, groups = self.options, trainable_groups(self.model)
+        vectors = groups.pop("vectors", None)
+        writing = Stage(self, groups, self.config.train, examples, lengths)
+        if vectors is None or self.pretrained.trained:
+            return [writing]
+        train = dataclasses.replace(
+            self.config.train,
+            learning_rate=options.vector_learning_rate,
+            weight_decay=options.vector_decay,
+            schedule="linear",
+            warmup_steps=0,
+            groups={},
+        )
+        steps = math.ceil(options.vector_epochs * math.ceil(len(examples) / update_size))
+        return [
+            Stage(_BagOfWords(self.model), {"vectors": vectors}, train, examples, lengths, steps),
+            writing,
+        ]
+
+    def prepare(self, batch: Batch, ctx: Context) -> Batch:
+        hidden = uniform_by_row(batch["seed"], 2) < (self.options.unknown_rate if ctx.training else 0.0)
+        return batch | {"source": tf.where(hidden, -1, batch["source"][:, :2])}
+
+    def forward(self, batch: Batch, ctx: Context) -> Outputs:
+        decoder, condition = self.model.decoder, self.model.condition(batch["source"], ctx)
+
+        def logits_at(inputs: tf.Tensor, places: tf.Tensor, ctx: Context) -> tf.Tensor:
+            return decoder.logits(tf.gather(decoder.teacher_force(condition, inputs, ctx), places), ctx)
+
+        return {"decoder": left_to_right(logits_at)}
+
+    def _write(
+        self, records: Sequence[Record], decode: Decode, on_progress: OnProgress, attention: bool
+    ) -> Iterator[tuple[int, Result]]:
+        for index, result in super()._write(records, decode, on_progress, attention):
+            unknown = [side for side in _SIDES if records[index][side] not in self._tables[side]]
+            yield index, dataclasses.replace(result, unknown=unknown or None)
+
+    def with_source_of(self, other: Record, record: Record) -> Record | None:
+        return None if self.model.vectors is None else super().with_source_of(other, record)
+
+    @functools.cached_property
+    def _meter(self) -> LossMeter:
+        return LossMeter(self, self.config.decode.batch_size)
+
+    def measure(
+        self, records: Sequence[Record], results: Sequence[Result], on_progress: OnProgress
+    ) -> dict[str, float]:
+        examples = self.encode(records)
+        order = np.random.RandomState(self.config.decode.seed).permutation(len(examples))
+        shuffled = [
+            examples[own] | {"source": examples[other]["source"]}
+            for own, other in zip(order, np.roll(order, 1), strict=True)
+        ]
+        return {
+            "perplexity": self._meter.measure(examples, 0, on_progress)["perplexity"],
+            "shuffled_perplexity": self._meter.measure(shuffled, 0, on_progress)["perplexity"],
+            "bleu": bleu(
+                [result.summary for result in results], [record["references"] for record in records]
+            ),
+        }

@@ -1,0 +1,96 @@
+"""BART."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tf_summarizer.context import Context
+from tf_summarizer.models.encoder_decoder import EncoderDecoder
+from tf_summarizer.models.layers import Embedding, Layer
+from tf_summarizer.models.roles import declare
+from tf_summarizer.models.stacks import DecoderStack, EncoderStack
+from tf_summarizer.models.transformer import BlockConfig
+from tf_summarizer.models.weights import Naming
+
+_FIRST_POSITION = 2
+_BLOCK = {
+    "attention_norm": "self_attn_layer_norm",
+    "cross_norm": "encoder_attn_layer_norm",
+    "feed_norm": "final_layer_norm",
+    "up": "fc1",
+    "down": "fc2",
+} | {
+    f"{our_kind}.{ours}": f"{their_kind}.{theirs}_proj"
+    for our_kind, their_kind in (("attention", "self_attn"), ("cross", "encoder_attn"))
+    for ours, theirs in (("query", "q"), ("key", "k"), ("value", "v"), ("out", "out"))
+}
+
+
+class _Positions(Layer):
+    def __init__(self, side: str, length: int, block_config: BlockConfig) -> None:
+        super().__init__(f"{side}.inputs", block_config.width)
+        self.table = Embedding(f"{side}.positions", length + _FIRST_POSITION, block_config.width)
+        self.norm = block_config.make_norm(f"{side}.norm")
+
+
+class Bart(EncoderDecoder):
+    max_length: int
+
+    def __init__(self, config: Mapping[str, Any], dropout: float | None = None) -> None:
+        super().__init__("bart", config=config, dropout=dropout)
+        encoder, decoder = (
+            BlockConfig(
+                width=config["d_model"],
+                heads=config[f"{side}_attention_heads"],
+                feed_forward=config[f"{side}_ffn_dim"],
+                activation=config.get("activation_function", "gelu"),
+                dropout=config.get("dropout", 0.1),
+                attention_dropout=config.get("attention_dropout", 0.0),
+                activation_dropout=config.get("activation_dropout", 0.0),
+                adapter=config.get("adapter_size"),
+            ).with_dropout(dropout)
+            for side in ("encoder", "decoder")
+        )
+        self.vocabulary, self.max_length = config["vocab_size"], config["max_position_embeddings"]
+        self.word_scale = encoder.width**0.5 if config.get("scale_embedding") else None
+        self.words = Embedding("words", self.vocabulary, encoder.width)
+        tied = config.get("tie_word_embeddings", True)
+        self.head = None if tied else Embedding("decoder.head", self.vocabulary, encoder.width)
+        self.output_bias = self.add_weight(
+            name="decoder.head.bias", shape=[self.vocabulary], initializer="zeros", trainable=False
+        )
+        self.encoder_inputs = _Positions("encoder", self.max_length, encoder)
+        self.decoder_inputs = _Positions("decoder", self.max_length, decoder)
+        self.encoder = EncoderStack("encoder.blocks", encoder, config["encoder_layers"])
+        self.decoder = DecoderStack("decoder.blocks", decoder, config["decoder_layers"])
+        declare(self.output_bias, kind="bias")
+        declare(self.head, self.output_bias, self.decoder_inputs, self.decoder, group="decoder")
+
+    def embed(self, ids: tf.Tensor, positions: tf.Tensor, side: str, ctx: Context) -> tf.Tensor:
+        inputs = self.encoder_inputs if side == "encoder" else self.decoder_inputs
+        states = self.words(ids, ctx=ctx)
+        if self.word_scale:
+            states *= self.word_scale
+        # Only padding can lie past the table.
+        offsets = inputs.table(tf.minimum(positions, self.max_length - 1) + _FIRST_POSITION, ctx=ctx)
+        states = inputs.norm(states + tf.tile(offsets, [tf.shape(ids)[0], 1]), ctx=ctx)
+        return ctx.dropout(states, self.encoder.block_config.dropout, inputs.name)
+
+    def logits(self, states: tf.Tensor, ctx: Context) -> tf.Tensor:
+        head = self.words if self.head is None else self.head
+        return tf.nn.bias_add(head.logits(states, ctx), self.output_bias.value)
+
+    def naming(self) -> Naming:
+        layers = {"words": "shared", "decoder.head": "lm_head", "decoder.head.bias": "final_logits_bias"}
+        for side, stack in (("encoder", self.encoder), ("decoder", self.decoder)):
+            layers |= {
+                f"{side}.positions": f"{side}.embed_positions",
+                f"{side}.norm": f"{side}.layernorm_embedding",
+            }
+            for index, block in enumerate(stack.blocks):
+                layers |= {f"{block.name}.{a}": f"{side}.layers.{index}.{b}" for a, b in _BLOCK.items()}
+        copies = ["encoder.embed_tokens.weight", "decoder.embed_tokens.weight"]
+        copies += ["lm_head.weight"] if self.head is None else []
+        unused = r"^final_logits_bias$|\.version$|^classification_head\."
+        return Naming(layers, unused, {"shared.weight": copies}, prefix="model.")

@@ -1,0 +1,1 @@
+"""Loss terms that any family can list."""

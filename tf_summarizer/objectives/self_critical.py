@@ -1,0 +1,75 @@
+"""Self-critical policy gradient (Rennie et al. 2017): favour a sampled text that beats the greedy one."""
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from tf_summarizer.context import Context
+from tf_summarizer.data.batching import chunks
+from tf_summarizer.errors import InputError
+from tf_summarizer.evaluation.bertscore import BertScorer
+from tf_summarizer.evaluation.rouge import rouge
+from tf_summarizer.objectives.likelihood import token_nll
+from tf_summarizer.objectives.outputs import Outputs
+from tf_summarizer.training.loss import Batch, Term
+
+# Some rows of a batch to a sampled text and a greedy one for each, as ids [B, L].
+Proposal = Callable[[dict[str, np.ndarray]], Sequence[tf.Tensor]]
+# Texts and their targets, as ids [B, L], to rewards [B] from 0 to 1.
+Reward = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def text_reward(
+    name: str, decode: Callable[[Iterable[int]], str], bertscorer: Callable[[], BertScorer | None]
+) -> Reward:
+    """One of the monitor's own scores, on decoded text. `rouge` is the mean of ROUGE-1, 2 and L."""
+
+    def reward(texts: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        candidates, references = [decode(ids) for ids in texts], [[decode(ids)] for ids in targets]
+        if name != "bertscore":
+            names = ("rouge1", "rouge2", "rougeL") if name == "rouge" else (name,)
+            rows = map(rouge, candidates, references)
+            return np.array([[row[each] for each in names] for row in rows]).mean(1) / 100
+        if (scorer := bertscorer()) is None:
+            raise InputError("model.reward is bertscore, which is off. Set monitor.bertscore_model.")
+        return np.array(scorer.score(candidates, references, lambda _: None, allow_idf=False)) / 100
+
+    return reward
+
+
+@dataclasses.dataclass(frozen=True)
+class SelfCritical:
+    """Each sample's cross-entropy, weighted by how far its reward is above the greedy text's."""
+
+    propose: Proposal
+    reward: Reward
+    loss_weight: float
+    batch_size: int  # rows to propose for at once
+    width: int  # the longest sample
+    output: str = "decoder"  # a `TeacherForcing`
+    prefix: str = ""  # before the names of its fields and terms
+
+    def host_inputs(self, fields: Batch) -> dict[str, np.ndarray]:
+        """Each row's `sample` [B, width], and its and the greedy text's `rewards` [B, 2]."""
+        arrays = {name: np.asarray(values) for name, values in fields.items()}
+        samples = np.full((len(arrays["seed"]), self.width), -1, np.int32)
+        rewards = np.zeros((len(samples), 2), np.float32)
+        for rows in chunks(np.flatnonzero(arrays["target"][:, 0] >= 0), self.batch_size):
+            proposed = self.propose({name: values[rows] for name, values in arrays.items()})
+            texts = [ids.numpy()[:, : self.width] for ids in proposed]
+            samples[rows, : texts[0].shape[1]] = texts[0]
+            rewards[rows] = np.stack([self.reward(ids, arrays["target"][rows]) for ids in texts], 1)
+        return {f"{self.prefix}sample": samples, f"{self.prefix}rewards": rewards}
+
+    def __call__(self, batch: Batch, outputs: Outputs, ctx: Context) -> dict[str, Term]:
+        prefix, rewards = self.prefix, batch[f"{self.prefix}rewards"]
+        logits, labels, rows, weights = outputs[self.output](batch[f"{prefix}sample"], ctx.fork("sample"))
+        advantage = tf.gather(rewards[:, 0] - rewards[:, 1], rows)
+        loss = tf.reduce_sum(advantage * (weights * token_nll(logits, labels)))
+        return {
+            f"{prefix}policy": Term(loss, "target_tokens", self.loss_weight),
+            f"{prefix}reward": Term(tf.reduce_sum(rewards[:, 0]), "examples", None),
+            f"{prefix}greedy_reward": Term(tf.reduce_sum(rewards[:, 1]), "examples", None),
+        }

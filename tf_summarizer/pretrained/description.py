@@ -1,0 +1,92 @@
+"""A model's architecture, tokenizer and weight files, and how a run directory stores them."""
+
+import dataclasses
+import json
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tf_summarizer.data.tokenizer import Tokenizer
+from tf_summarizer.errors import InputError
+from tf_summarizer.pretrained.model_types import MODEL_TYPES, ModelType
+
+RANDOM = "random weights"  # the label of a model that no one has trained
+
+
+@dataclass(frozen=True)
+class DataStats:
+    """What a model took from its training data, and needs again whenever it is loaded."""
+
+    sentences: int | None = None  # how many the references usually have
+    topic_words: list[int] | None = None  # the token ids that a topic model knows
+    target_tokens: list[int] | None = None  # the token ids that the target language uses
+    users: list[str] | None = None
+    items: list[str] | None = None
+
+
+@dataclass(frozen=True)
+class Pretrained:
+    label: str
+    architecture: dict[str, Any]  # the keys of a Hugging Face config.json
+    generation: dict[str, Any]  # the keys of its generation_config.json
+    tokenizer: Tokenizer
+    weight_files: tuple[Path, ...] = ()
+    target: "Pretrained | None" = None  # a second model, with its own tokenizer, for the text that is written
+    stats: DataStats = field(default_factory=DataStats)
+    trained: bool = False  # whether all the weights come from an earlier run
+    wrapped: dict[str, Any] | None = None  # that run's `model` section, for a family that wraps it
+
+    @property
+    def is_random(self) -> bool:
+        return self.label == RANDOM
+
+    @property
+    def model_type(self) -> ModelType:
+        return MODEL_TYPES[self.architecture["model_type"]]
+
+    @property
+    def writer(self) -> "Pretrained":
+        """The model whose tokenizer spells the output."""
+        return self.target or self
+
+    def as_new_part(self, target: "Pretrained | None") -> "Pretrained":
+        """This backbone as one part of a new model, without what its earlier run added."""
+        return dataclasses.replace(self, target=target, stats=DataStats(), trained=False, wrapped=None)
+
+    def with_stats(self, **stats: Any) -> "Pretrained":
+        return dataclasses.replace(self, stats=dataclasses.replace(self.stats, **stats))
+
+    def save(self, folder: Path, with_weights: bool = False) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        description = {"label": self.label, "architecture": self.architecture, "generation": self.generation}
+        (folder / "model.json").write_text(json.dumps(description, indent=1))
+        self.tokenizer.save(folder)
+        facts = dataclasses.asdict(self.stats) | {"trained": self.trained or None, "wrapped": self.wrapped}
+        if known := {name: value for name, value in facts.items() if value is not None}:
+            (folder / "facts.json").write_text(json.dumps(known))
+        if self.target is not None:
+            self.target.save(folder / "target")
+        for file in self.weight_files if with_weights else ():
+            shutil.copyfile(file, folder / file.name)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Pretrained":
+        """Read what `save` wrote."""
+        try:
+            description, tokenizer = json.loads((folder / "model.json").read_bytes()), Tokenizer.load(folder)
+            has_facts = (folder / "facts.json").exists()
+            facts = json.loads((folder / "facts.json").read_bytes()) if has_facts else {}
+        except (OSError, ValueError) as error:
+            raise InputError(
+                f"{folder} is damaged ({error}). Copy the run directory again, whole."
+            ) from error
+        return cls(
+            **description,
+            tokenizer=tokenizer,
+            weight_files=tuple(sorted(folder.glob("*.safetensors"))),
+            target=cls.load(folder / "target") if (folder / "target").exists() else None,
+            trained=facts.pop("trained", False),
+            wrapped=facts.pop("wrapped", None),
+            stats=DataStats(**facts),
+        )

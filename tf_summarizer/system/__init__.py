@@ -1,0 +1,1 @@
+"""Logging, safe writes, and importing TensorFlow."""

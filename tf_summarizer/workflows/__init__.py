@@ -1,0 +1,1 @@
+"""The jobs that put data, a family and the trainer together."""

@@ -1,0 +1,66 @@
+"""Putting a new model on its devices, and filling every weight of it from a warm start."""
+
+import logging
+from collections.abc import Mapping
+
+import numpy as np
+import tensorflow as tf
+
+from tf_summarizer.config import Config
+from tf_summarizer.errors import InputError
+from tf_summarizer.families.registry import make_task
+from tf_summarizer.families.task import Task
+from tf_summarizer.models.roles import named_weights, published_weights, randomize, role_of
+from tf_summarizer.models.weights import fit_rows, import_weights
+from tf_summarizer.pretrained.description import Pretrained
+from tf_summarizer.training.devices import Devices
+
+log = logging.getLogger("tf_summarizer")
+
+
+def task_on_devices(config: Config, pretrained: Pretrained, devices: Devices) -> Task:
+    # CPU kernels repeat exactly as they are. TensorFlow has no public way to turn this off again.
+    if config.train.deterministic and tf.config.get_visible_devices("GPU"):
+        tf.config.experimental.enable_op_determinism()
+    if (
+        config.train.precision == "float16"
+        and not pretrained.is_random
+        and pretrained.model_type.overflows_float16
+    ):
+        log.warning("%s overflows in float16 on long inputs. Use train.precision=bfloat16.", pretrained.label)
+    with devices.strategy.scope():
+        return make_task(config, pretrained)
+
+
+def initialize(task: Task, inherited: Mapping[str, np.ndarray] | None = None) -> None:
+    """Each weight comes from an earlier run, from the published files, or else from the seed."""
+    own, inherited = named_weights(task.model), inherited or {}
+    is_whole = task.pretrained.trained and bool(inherited)
+    for name in sorted(own.keys() ^ inherited.keys()):
+        if name in inherited or (is_whole and not role_of(own[name]).is_adapter):
+            raise InputError(
+                f"The weight {name} is only in {'this model' if name in own else 'the earlier run'}. "
+                "Use that run's model settings, or take less of it with train.init_part."
+            )
+    if not (task.backbones() or task.pretrained.is_random or is_whole):
+        raise InputError(
+            f"{task.spec.name} has no layer for the weights of {task.pretrained.label}, and would start at "
+            "random. Set model.pretrained=none and a model.size."
+        )
+    filled = set(inherited)
+    for layer, pretrained in task.backbones():
+        variables = published_weights(layer)
+        if not pretrained.is_random and any(variable.name not in inherited for variable in variables):
+            import_weights(variables, pretrained.weight_files, layer.naming(), pretrained.label)
+            filled |= {variable.name for variable in variables}
+    randomize((variable for name, variable in own.items() if name not in filled), task.config.train.seed)
+    for name, saved in inherited.items():
+        values = fit_rows(own[name], saved)
+        if values.shape != tuple(own[name].shape):
+            raise InputError(
+                f"The weight {name} is {list(values.shape)} in the earlier run but "
+                f"{list(own[name].shape)} in this model. Use that run's model settings."
+            )
+        own[name].assign(values)
+    if not is_whole:
+        task.derive_weights()

@@ -1,0 +1,241 @@
+"""A model that is ready to use."""
+
+import dataclasses
+import functools
+import os
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tf_summarizer.config import Config, Decode
+from tf_summarizer.config.plain import flatten, to_plain
+from tf_summarizer.data.corpus import stream
+from tf_summarizer.data.reading import Record
+from tf_summarizer.errors import InputError
+from tf_summarizer.evaluation.bertscore import BertScorer
+from tf_summarizer.evaluation.scoring import Evaluation, evaluate
+from tf_summarizer.evaluation.user_metrics import Metrics
+from tf_summarizer.results import Result, Table, html_table
+from tf_summarizer.system.console import on_screen, progress_bar
+from tf_summarizer.workflows import adapt, fit
+from tf_summarizer.workflows.loading import open_checkpoint
+from tf_summarizer.workflows.run_directory import RunDirectory
+
+if TYPE_CHECKING:
+    import keras
+    from matplotlib.figure import Figure
+
+    from tf_summarizer.families.task import Task
+
+
+class Run:
+    """A model that is ready to use. `fit`, `load_run` and `load_pretrained` make one."""
+
+    def __init__(self, task: "Task", directory: RunDirectory | None = None, step: int | None = None) -> None:
+        self._task, self._directory = task, directory
+        self.step = step
+        self._metrics: Metrics = {}  # the user's, on the run that `fit` returns
+        self._scratch: tempfile.TemporaryDirectory | None = None
+
+    @property
+    def config(self) -> Config:
+        """The config, with the pretrained model's own settings filled in."""
+        return self._task.config
+
+    @property
+    def model(self) -> "keras.Model":
+        return self._task.model
+
+    @property
+    def path(self) -> Path | None:
+        return None if self._directory is None else self._directory.path
+
+    def summarize(self, texts: Any, *, attention: bool = False, **decode: Any) -> Table:
+        """One result for each input, in order. Keywords override the config's `decode` keys.
+
+        A string is one text. Also takes a list of texts, or anything that `read_records` reads, with
+        files given as a `Path`.
+        """
+        if isinstance(texts, str):
+            texts = [texts]
+        elif (
+            isinstance(texts, Iterable)
+            and not hasattr(texts, "columns")
+            and not hasattr(texts, "element_spec")
+        ):
+            texts = [texts] if isinstance(texts, Mapping) else list(texts)
+        if isinstance(texts, list):
+            if not texts:
+                return Table()
+            texts = [(text or "", "") if text is None or isinstance(text, str) else text for text in texts]
+        records = list(stream(texts, self.config, need_target=False))
+        return Table(self._predict(records, self._decode(decode), attention))
+
+    def evaluate(self, data: Any = None, **decode: Any) -> Evaluation:
+        """Scores beside the baselines. Without `data`, it does what the monitor did, on the same rows."""
+        task, settings = self._task, self._decode(decode)
+        if data is None:
+            setup = task.for_evaluation(self._validation_records())
+        else:
+            setup = dataclasses.replace(task.for_evaluation(), records=list(stream(data, self.config)))
+        records, scorer = setup.records, self._scorer
+        with setup.adapted():
+            results = self._predict(records, settings)
+        return evaluate(
+            records,
+            results,
+            scorer,
+            dataclasses.replace(self.config, decode=settings),
+            measures=task.measure(records, results, lambda _: None),
+            metrics=self._metrics,
+            settings={
+                "model": str(self.path or task.pretrained.label),
+                "step": self.step,
+                "decode": to_plain(settings),
+            },
+        )
+
+    def _validation_records(self) -> list[Record]:
+        if self._directory is None:
+            raise InputError("A pretrained model has no validation data. Give a file to evaluate on.")
+        return self._directory.validation_records()
+
+    def _decode(self, keys: Mapping[str, Any]) -> Decode:
+        return self._task.resolve(dataclasses.replace(self.config.decode, **keys))
+
+    def _predict(self, records: Sequence[Record], decode: Decode, attention: bool = False) -> list[Result]:
+        with progress_bar("Summarizing", len(records)) as bar:
+            return self._task.predict(records, decode, bar.update, attention)
+
+    def adapt(
+        self,
+        data: Any,
+        run_dir: str | os.PathLike | None = None,
+        *,
+        validation: Any = None,
+        overrides: Sequence[str] = (),
+    ) -> "Run":
+        """A new run, tuned to a few examples. This one stays as it is.
+
+        Without `run_dir` it is temporary, until its `save`. `overrides` are `KEY=VALUE` strings.
+        """
+        label = f"{self.path} at step {self.step}" if self.path else self._task.pretrained.label
+        config = adapt.adaptation_config(self._task, label, overrides)
+        with on_screen():
+            records = list(stream(data, config))
+        scratch = tempfile.TemporaryDirectory(prefix="tf_summarizer-") if run_dir is None else None
+        path = Path(scratch.name if scratch else run_dir)  # type: ignore[arg-type]
+        if RunDirectory(path).has_checkpoints() and RunDirectory(path).config().train.init_from != label:
+            raise InputError(f"{path} already holds another run. Adapt into a new directory.")
+        # A few examples leave none to hold out.
+        validation = records if validation is None and config.data.validation is None else validation
+        fit.train(config, path, records, validation, adapt.as_warm_start(self._task))
+        task, step = open_checkpoint(RunDirectory(path))
+        adapted = type(self)(task, RunDirectory(path), step)
+        adapted._scratch = scratch
+        return adapted
+
+    def save(self, run_dir: str | os.PathLike) -> Path:
+        """Copy the run's directory to a new place."""
+        if self._directory is None:
+            raise InputError(
+                "A pretrained model has no run directory to save. Use export, or adapt it first."
+            )
+        return self._directory.copy_to(Path(run_dir))
+
+    def export(self, out: str | os.PathLike, format: str = "savedmodel") -> Path:
+        """Write a "savedmodel" or "transformers" model, which runs without this package, and say where."""
+        from tf_summarizer.exporting import export
+
+        with on_screen():
+            return export(self._task, format, Path(out))
+
+    def report(self, out: str | os.PathLike | None = None) -> Path:
+        """Write one self-contained HTML page about the run, by default `report.html` in its directory."""
+        from tf_summarizer.display.page import Report
+        from tf_summarizer.workflows import report
+
+        path = report.page_path(self.path, None if out is None else Path(out))
+        evaluation, setup = self.evaluate(), self._task.for_evaluation(self._validation_records())
+        rows = report.ranked_rows(setup.records, evaluation)
+        with setup.adapted():
+            pictures = self._pictures(rows[0]["record"], rows[-1]["record"], len(rows))
+        page = Report(
+            title=f"Run {Path(str(self.path)).resolve().name}",
+            model=f"{self._task.spec.name} from {self._task.pretrained.label}",
+            step=self.step,
+            history=self.plot() if self.history() else None,
+            scores_html=evaluation._repr_html_(),
+            scores_figure=evaluation.plot() if evaluation.baselines else None,
+            outputs=evaluation.outputs,
+            rows=rows,
+            pictures=pictures,
+            topics=self._topics(10),
+            config=flatten(self.config),
+        )
+        return report.write_page(page, path)
+
+    def _pictures(self, best: Record, worst: Record, count: int) -> dict[str, dict[str, "Figure"]]:
+        """For the report of `count` rows: figures by heading, then by caption."""
+        spec = self._task.spec
+        if spec.writes_text and not spec.has_attention:
+            return {}
+        results = zip(
+            ("best", "worst"), self.summarize([best, worst], attention=spec.has_attention), strict=True
+        )
+        figures = {f"The {label} example, {result.id}.": result.plot() for label, result in results}
+        return {"Attention" if spec.has_attention else "Sentence scores": figures}
+
+    def topics(self, words: int = 10) -> Table:
+        """Each topic's likeliest words, for a `PreSumm` run with a topic model."""
+        if not (topics := self._topics(words)):
+            raise InputError("This run has no topic model. Train PreSumm with model.topics above 0.")
+        return topics
+
+    def _topics(self, words: int) -> Table:
+        top_words = getattr(self._task.for_evaluation().task, "top_words", None)
+        topics = [] if top_words is None else top_words(words)
+        return Table({"topic": number, "words": top} for number, top in enumerate(topics))
+
+    @functools.cached_property
+    def _scorer(self) -> BertScorer | None:
+        monitor = self.config.monitor
+        if monitor.bertscore_model is None:
+            return None
+        return BertScorer(
+            monitor, self._directory.scorer(monitor.bertscore_model) if self._directory else None
+        )
+
+    def checkpoints(self) -> list[int]:
+        """The steps that `load_run` can open."""
+        from tf_summarizer.training.checkpoints import all_steps
+
+        return [] if self.path is None else all_steps(self.path)
+
+    def history(self) -> Table:
+        """The rows of `metrics.jsonl`."""
+        from tf_summarizer.training.journal import read_metrics
+
+        return Table([] if self.path is None else read_metrics(self.path))
+
+    def plot(self) -> "Figure":
+        """Loss and validation scores by step, with the best checkpoint marked."""
+        from tf_summarizer.display.plots import plot_history
+
+        return plot_history(self.history(), list(self.config.monitor._used_weights()))
+
+    def _summary(self) -> dict[str, Any]:
+        return {
+            "family": type(self.config.model).__name__,
+            "model": self._task.pretrained.label,
+            "path": self.path,
+            "step": self.step,
+        }
+
+    def __repr__(self) -> str:
+        fields = (f"{name}={value}" for name, value in self._summary().items() if value is not None)
+        return f"Run({', '.join(fields)})"
+
+    def _repr_html_(self) -> str:
+        return html_table([self._summary()])

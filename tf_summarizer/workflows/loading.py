@@ -1,0 +1,56 @@
+"""Filling a task's weights from a run's checkpoint, or from a published model."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tf_summarizer.config import Config, Data
+from tf_summarizer.config.changes import check_same_shape
+from tf_summarizer.config.overrides import override
+from tf_summarizer.errors import InputError
+from tf_summarizer.families.registry import make_task, spec_of
+from tf_summarizer.system.startup import start_tensorflow
+from tf_summarizer.workflows.run_directory import RunDirectory
+
+if TYPE_CHECKING:
+    from tf_summarizer.families.task import Task
+
+
+def open_checkpoint(
+    directory: RunDirectory, checkpoint: str | int = "best", overrides: Sequence[str] = ()
+) -> tuple["Task", int]:
+    """The task, and the step of its weights."""
+    config, pretrained = override(directory.config(), overrides), directory.backbone()
+    check_same_shape(directory.config().model, config.model, str(directory.path))
+    start_tensorflow()
+    from tf_summarizer.models.roles import named_weights
+    from tf_summarizer.training.checkpoints import load_weights
+
+    task = make_task(config, pretrained)
+    return task, load_weights(directory.path, checkpoint, named_weights(task.model))
+
+
+def published_config(name: str) -> Config:
+    """The default family, on this model."""
+    usual = Config()
+    return dataclasses.replace(usual, model=dataclasses.replace(usual.model, pretrained=name))
+
+
+def open_published(name: str, overrides: Sequence[str] = ()) -> "Task":
+    config = published_config(name)
+    spec, wanted = spec_of(config.model), override(config, overrides).model
+    if (spec_of(wanted).name, wanted.pretrained) != (spec.name, name):
+        raise InputError(
+            f"{name} is no run, and only a T5 or BART works without training. Leave model and "
+            "model.pretrained unset, or train first."
+        )
+    pretrained = spec.backbone(config)
+    architecture = pretrained.architecture
+    limit = architecture.get("max_position_embeddings") or architecture.get("n_positions", 512)
+    data = Data(max_source_length=limit, max_target_length=min(limit, config.data.max_target_length))
+    start_tensorflow()
+    from tf_summarizer.workflows.first_weights import initialize
+
+    task = make_task(override(dataclasses.replace(config, data=data), overrides), pretrained)
+    initialize(task)
+    return task

@@ -1,0 +1,199 @@
+"""Putting data, task and trainer together for a run."""
+
+import contextlib
+import json
+import logging
+import zlib
+from collections.abc import Iterator
+from statistics import median
+from typing import Any
+
+import tensorflow as tf
+
+from tf_summarizer.config import Config
+from tf_summarizer.config.changes import Change, check_same_shape, config_changes
+from tf_summarizer.config.plain import flatten, keys_marked
+from tf_summarizer.data.batching import chunks
+from tf_summarizer.data.cache import CachedExamples, Example, cached
+from tf_summarizer.data.corpus import Corpus
+from tf_summarizer.errors import InputError, TrainingFailed
+from tf_summarizer.evaluation.bertscore import BertScorer, fetch_scorer
+from tf_summarizer.families.registry import spec_of
+from tf_summarizer.families.task import Task
+from tf_summarizer.models.roles import named_weights
+from tf_summarizer.pretrained.description import Pretrained
+from tf_summarizer.system.console import in_file, progress_bar
+from tf_summarizer.training.checkpoints import Checkpoints
+from tf_summarizer.training.devices import Devices, compute_dtype
+from tf_summarizer.training.feed import update_size
+from tf_summarizer.training.loop import Loop
+from tf_summarizer.training.monitor import Progress
+from tf_summarizer.training.stages import Stages
+from tf_summarizer.workflows import data_check
+from tf_summarizer.workflows.first_weights import initialize, task_on_devices
+from tf_summarizer.workflows.job import Job
+from tf_summarizer.workflows.run_directory import RunDirectory
+from tf_summarizer.workflows.validation import Validation
+from tf_summarizer.workflows.warm_start import WarmStart, warm_start
+
+log = logging.getLogger("tf_summarizer")
+
+
+def _check_resume(directory: RunDirectory, config: Config, identity: dict[str, Any]) -> None:
+    before = directory.identity()
+    changes = config_changes(directory.config(), config)
+    changes += [
+        Change(name, before.get(name), value, False)
+        for name, value in identity.items()
+        if before.get(name) != value
+    ]
+    refused = [str(change) for change in changes if not change.accepted]
+    if refused:
+        raise InputError(
+            f"{directory.path} cannot resume, because these changed: {'; '.join(refused)}. Undo that, "
+            f"or use a new --run-dir, with --set train.init_from={directory.path} to keep the weights."
+        )
+    for change in changes:
+        log.info("Changed since the last start: %s", change)
+
+
+def _check_workers_agree(devices: Devices, config: Config, identity: dict[str, Any]) -> None:
+    settings = {
+        name: value for name, value in flatten(config).items() if name not in keys_marked(config, "location")
+    }
+    own = zlib.crc32(json.dumps([settings, identity], sort_keys=True).encode())
+    if any(other != [own] for other in devices.exchange([own])):
+        raise InputError(
+            "The workers have different data or settings. Give them all the same files and command."
+        )
+
+
+def _encode(task: Task, corpus: Corpus) -> CachedExamples:
+    def examples() -> Iterator[Example]:
+        with progress_bar("Tokenizing", corpus.size) as bar:
+            for records in chunks(corpus.train(), 256):
+                yield from task.encode(records)
+                bar.update(len(records))
+
+    return cached([corpus.identity()["training data"], task.encoding_key()], examples)
+
+
+def _describe_data(task: Task, corpus: Corpus) -> None:
+    config, train = task.config, corpus.train_scan
+    for label, scan in (("Training", train), ("Validation", corpus.validation_scan)):
+        if scan is None:
+            log.info(
+                "Validation data: none given, so a seeded slice of %d training rows is held out.",
+                len(corpus.validation),
+            )
+            continue
+        if scan.fingerprint == train.fingerprint and scan is not train:
+            log.info("Validation data: the training data itself, so its scores flatter the model.")
+            continue
+        findings = data_check.inspect(
+            scan, scan.sample(1000), config, task.pretrained, None if scan is train else train
+        )
+        log.info("%s data: %s", label, "\n".join(data_check.describe(findings)))
+        for warning in findings["warnings"]:
+            log.warning("%s data: %s", label, warning)
+    tokenizer = task.pretrained.writer.tokenizer
+    typical = median(map(len, tokenizer.split([record["summary"] for record in corpus.validation])))
+    if (config.decode.min_length or 0) > typical:
+        log.warning(
+            "decode.min_length is %d tokens, but half of the references have at most %d. "
+            "Try --set decode.min_length=0.",
+            config.decode.min_length,
+            typical,
+        )
+
+
+def _describe_training(task: Task, corpus: Corpus, devices: Devices, stages: Stages) -> None:
+    train = task.config.train
+    log.info(
+        f"Model: {task.spec.name} from {task.pretrained.label}, {task.model.count_params():,} parameters, "
+        f"{stages.trained_parameters():,} trained"
+    )
+    log.info(f"Examples: {corpus.size:,} for training, {len(corpus.validation):,} for validation")
+    log.info(
+        f"Effective batch: {update_size(train, devices)} = batch {train.batch_size} x accumulation "
+        f"{train.gradient_accumulation_steps} x replicas {devices.replicas}; "
+        f"{stages.total_steps} steps at a peak rate of "
+        f"{train.learning_rate:g}, in {compute_dtype(train.precision).name}"
+    )
+
+
+def train(job: Job, directory: RunDirectory) -> Task | None:
+    """Train or resume. Returns the task with its last weights, or None on a worker that is not the chief."""
+    devices = Devices(job.config.train.replicas)
+    with contextlib.ExitStack() as stack:
+        if devices.is_chief:
+            stack.enter_context(directory.claimed())
+            stack.enter_context(in_file(directory.path / "train.log"))
+        try:
+            task = _train(job, directory, devices)
+        except (InputError, TrainingFailed, KeyboardInterrupt) as error:
+            log.error(str(error) or "Interrupted.")
+            raise
+        except tf.errors.ResourceExhaustedError as error:
+            raise TrainingFailed(
+                "The device ran out of memory. "
+                "Lower train.batch_size and raise train.gradient_accumulation_steps to match."
+            ) from error
+        except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
+            if devices.workers == 1:
+                raise
+            raise TrainingFailed(
+                "Another worker was lost. Run the same command on every worker to resume."
+            ) from error
+    return task if devices.is_chief else None
+
+
+def _load_bertscorer(task: Task, directory: RunDirectory | None) -> Pretrained | None:
+    """Give the task the encoder that the monitor scores with, and return it for a new run to keep."""
+    monitor = task.config.monitor
+    if "bertscore" not in monitor._used_weights() or monitor.bertscore_backend != "native":
+        return None
+    model = fetch_scorer(monitor) if directory is None else directory.scorer(monitor.bertscore_model)
+    task.bertscorer = BertScorer(monitor, model)
+    return model
+
+
+def _train(job: Job, directory: RunDirectory, devices: Devices) -> Task:
+    config, corpus, resuming = job.config, job.corpus, directory.has_checkpoints()
+    if resuming:
+        check_same_shape(directory.config().model, config.model, str(directory.path))
+        start = WarmStart(directory.backbone())
+    else:
+        start = job.start or warm_start(config, corpus.sample(), corpus.train())
+    config = spec_of(config.model).resolve(config, start.pretrained)
+    identity = corpus.identity() | {"effective batch": update_size(config.train, devices)}
+    if resuming:
+        _check_resume(directory, config, identity)
+    elif directory.exists() and devices.is_chief:
+        log.warning(
+            "%s was stopped before its first checkpoint, so it starts again from step 0.", directory.path
+        )
+    _check_workers_agree(devices, config, identity)
+
+    task = task_on_devices(config, start.pretrained, devices)
+    scorer_model = _load_bertscorer(task, directory if resuming else None)
+    scorer = task.bertscorer if "bertscore" in config.monitor._used_weights() else None
+    validation = Validation(task, corpus.validation, scorer, job.metrics)
+    examples = _encode(task, corpus)
+    stages = Stages(task.stages(examples, examples.lengths(), update_size(config.train, devices)), devices)
+    store = Checkpoints(directory.path, named_weights(task.model), stages.variables())
+    if resuming:
+        progress = Progress(**store.restore())
+        log.info("Resuming %s from step %d.", directory.path, progress.step)
+    else:
+        progress = Progress()
+        initialize(task, start.inherited())
+
+    if devices.is_chief:
+        _describe_data(task, corpus)
+        _describe_training(task, corpus, devices, stages)
+        if not resuming:
+            directory.write_assets(start.pretrained, scorer_model, corpus.validation)
+        directory.write_config(config, identity)
+    Loop(directory.path, config, devices, stages, store, validation, progress, job.callbacks).train()
+    return task

@@ -1,0 +1,104 @@
+"""The monitor's evaluation: losses, scores of generated text, and the signs of a useless model."""
+
+import logging
+import textwrap
+from collections.abc import Sequence
+
+from tf_summarizer.data.reading import Record
+from tf_summarizer.evaluation.bertscore import BertScorer
+from tf_summarizer.evaluation.scoring import evaluate
+from tf_summarizer.evaluation.user_metrics import Metrics
+from tf_summarizer.families.task import Task
+from tf_summarizer.results import OnProgress, Result, Table
+from tf_summarizer.system.console import progress_bar
+from tf_summarizer.training.meter import LossMeter
+
+log = logging.getLogger("tf_summarizer")
+_SWAPPED = 16  # examples in the test of whether the source matters
+_SHOWN = ("loss", "rouge1", "rouge2", "rougeL", "bertscore", "bleu", "draft_rouge1")
+
+
+class Validation:
+    def __init__(
+        self, task: Task, records: Sequence[Record], scorer: BertScorer | None, metrics: Metrics | None = None
+    ) -> None:
+        setup = task.for_evaluation(records)
+        self._task = learner = setup.task
+        self._records, self._adapted = setup.records, setup.adapted
+        self._scorer, self._metrics = scorer, metrics or {}
+        self._meter = LossMeter(learner, task.config.train.batch_size)
+        self._examples = learner.encode(self._records)
+        # Rows far apart are less likely to share a topic.
+        self._stride = max(len(self._records) // _SWAPPED, 1)
+        chosen = list(self._records[:: self._stride][:_SWAPPED])
+        swapped = map(learner.with_source_of, chosen[1:] + chosen[:1], chosen)
+        can_swap = len({record["document"] for record in chosen}) > 1
+        self._swapped = learner.encode([record for record in swapped if record and can_swap])
+
+    def __call__(self, step: int, on_progress: OnProgress) -> tuple[dict[str, float], Table]:
+        task, records = self._task, self._records
+        with self._adapted() as metrics:
+            metrics = self._meter.measure(self._examples, step, on_progress) | metrics
+            with progress_bar("Validating", len(records)) as bar:
+                results = task.predict(
+                    records, task.config.decode, lambda count: (bar.update(count), on_progress(count))
+                )
+            if self._swapped:
+                own = self._meter.measure(self._examples[:: self._stride][:_SWAPPED], step, on_progress)[
+                    "loss"
+                ]
+                metrics["swapped_source_loss_gap"] = (
+                    self._meter.measure(self._swapped, step, on_progress)["loss"] - own
+                )
+        measures = task.measure(records, results, on_progress)
+        evaluation = evaluate(
+            records,
+            results,
+            self._scorer,
+            task.config,
+            measures=measures,
+            metrics=self._metrics,
+            on_progress=on_progress,
+            brief=True,
+        )
+        metrics |= evaluation.scores | evaluation.outputs
+        shown = [name for name in dict.fromkeys([*_SHOWN, *measures, *self._metrics]) if name in metrics]
+        log.info(
+            "Validation at step %d: %s", step, ", ".join(f"{name} {metrics[name]:.2f}" for name in shown)
+        )
+        _show_sample(records[0], results[0])
+        for warning in task.warnings(metrics) + self._warnings(metrics):
+            log.warning(warning)
+        return metrics, evaluation.rows
+
+    def _warnings(self, metrics: dict[str, float]) -> list[str]:
+        found, count = [], len(self._records)
+        distinct = round(metrics["distinct"] * count)
+        references, sources = (
+            len({record[side] for record in self._records}) for side in ("summary", "document")
+        )
+        if distinct <= 0.5 * min(references, sources):
+            found.append(
+                f"The outputs are much alike: {distinct} distinct among {count}. "
+                "If this lasts, lower train.learning_rate or warm up for longer."
+            )
+        if metrics.get("swapped_source_loss_gap", 1) <= 0.01:
+            found.append(
+                "The loss is no worse with the sources swapped, so the model ignores its input. "
+                "If this lasts, run --check-model-capacity and check the data's columns."
+            )
+        if metrics["at_length_limit"] > 0.25:
+            found.append(
+                f"{metrics['at_length_limit']:.0%} of the outputs were cut off at decode.max_length."
+            )
+        return found
+
+
+def _show_sample(record: Record, result: Result) -> None:
+    for label, text in (
+        ("reference", record["summary"]),
+        ("draft", result.draft),
+        ("generated", result.summary),
+    ):
+        if text is not None:
+            log.info("  %-10s %s", label, textwrap.shorten(text, 400))
