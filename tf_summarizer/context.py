@@ -17,7 +17,7 @@ def cast(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
 
 @dataclasses.dataclass(frozen=True)
 class Context:
-    """The step, the training flag, the seed and the arithmetic type of a forward pass.
+    """The step, training flag, seed and compute dtype of a forward pass.
 
     `seed` is int64 [2], already specific to the step, the micro-batch and the replica.
     """
@@ -30,11 +30,11 @@ class Context:
     fixed_shapes: bool = False  # under XLA, no shape may depend on the data
     scope: str = ""
     total_steps: int = 1
-    # Added to the weights of these names. Meta-learning adapts this way, as assigning would cut gradients.
+    # Added to weights, by name, as they are read. Meta-learning uses it, as `assign` has no gradient.
     offsets: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)
 
     def read(self, variable: Any, dtype: tf.DType | None = None) -> tf.Tensor:
-        """A float32 weight in `dtype`, or else in this pass's type."""
+        """A weight's value plus any offset, cast to `dtype` or else to this pass's compute dtype."""
         values = tf.convert_to_tensor(variable.value)
         if variable.name in self.offsets:
             values = tf.add_n([values, self.offsets[variable.name]])
@@ -61,7 +61,7 @@ class Context:
         keep = draws >= tf.constant(dropped - _LEVELS // 2, tf.int16)
         scale = _LEVELS / (_LEVELS - dropped)
 
-        # The backward pass then holds one byte for each value, not four.
+        # The custom gradient keeps a one-byte mask for the backward pass instead of a four-byte one.
         @tf.custom_gradient
         def mask(inputs: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
             def apply(tensor: tf.Tensor) -> tf.Tensor:
@@ -82,6 +82,6 @@ def uniform_by_row(seeds: tf.Tensor, width: tf.Tensor | int, stream: int = 0) ->
 
 
 def normal_by_row(seeds: tf.Tensor, width: int, stream: int) -> tf.Tensor:
-    """The same, from the standard normal distribution."""
+    """Like `uniform_by_row`, but from the standard normal distribution."""
     draws = tf.math.ndtri(tf.maximum(uniform_by_row(seeds, width, stream), 2.0**-24))
     return tf.ensure_shape(draws, [None, width])

@@ -22,7 +22,7 @@ def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
 
 def by_length(lengths: Sequence[int], size: int, max_tokens: int | None = None) -> Iterator[list[int]]:
-    """Indices in batches of like length, longest first, so that a lack of memory shows at once."""
+    """Batches of indices with similar lengths, longest first, so that running out of memory shows early."""
     order, start = sorted(range(len(lengths)), key=lambda index: -lengths[index]), 0
     while start < len(order):
         rows = size if max_tokens is None else min(size, max(1, max_tokens // lengths[order[start]]))
@@ -31,7 +31,7 @@ def by_length(lengths: Sequence[int], size: int, max_tokens: int | None = None) 
 
 
 def overlapped(function: Callable[[Item], Value], batches: Iterable[Item]) -> Iterator[tuple[Item, Value]]:
-    """Each batch with its result, in order. Two run at once, to fill the cores that small ops leave idle."""
+    """Yield (batch, result) in order. Two batches run at once, to use cores that small ops leave idle."""
     with ThreadPoolExecutor(2) as pool:
         running: deque[tuple[Item, Future[Value]]] = deque()
         for batch in batches:
@@ -43,12 +43,12 @@ def overlapped(function: Callable[[Item], Value], batches: Iterable[Item]) -> It
 
 
 def bucket(length: int) -> int:
-    """The next of 32, 64, 128, ...: each shape costs XLA a compilation."""
+    """Round a length up to 32, 64, 128, ..., because XLA compiles again for each new shape."""
     return max(32, 1 << (length - 1).bit_length())
 
 
 def pad(rows: Sequence[np.ndarray], width: int | None = None) -> np.ndarray:
-    """[rows, width, ...], filled out with -1."""
+    """Stack rows into [rows, width, ...], padded with -1."""
     padded = np.full((len(rows), width or max(map(len, rows)), *rows[0].shape[1:]), -1, rows[0].dtype)
     for place, row in zip(padded, rows, strict=True):
         place[: len(row)] = row
@@ -77,11 +77,11 @@ class MicroBatcher:
         yield rows
 
     def collate(self, examples: Sequence[Example], seeds: Sequence[int], like: Example) -> dict[str, Any]:
-        """One replica's part of an update.
+        """Pad one replica's examples for an update, and mark where its micro-batches start.
 
-        `fields` holds [rows, longest, ...] arrays and each row's `seed`. Micro-batch m is rows
-        `starts[m]` to `starts[m + 1]`, cut to `widths[name][m]`. A row of padding alone weighs nothing,
-        which is all that a replica without examples gets.
+        `fields` holds [rows, longest, ...] arrays and each row's `seed`. Micro-batch m is rows `starts[m]` to
+        `starts[m + 1]`, cut to `widths[name][m]`. A row that is all padding adds nothing to the loss, and a
+        replica with no examples gets only such rows.
         """
         blank = {name: values[:0] for name, values in like.items()}
         rows: list[Example] = []

@@ -20,7 +20,7 @@ def detokenize(
     for start, end in spans:
         spelling = source[start:end]
         word = normalize(spelling)
-        # A capital that only opens a sentence says nothing about the word.
+        # A capital at the start of a sentence does not show how the word is usually spelled.
         opens_sentence = not previous_end or (previous in _SENTENCE_ENDS and start > previous_end)
         if not (opens_sentence and spelling.istitle()) and spellings.get(word) != word:
             spellings[word] = spelling

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 _WINDOW = 50  # updates whose examples are sorted by length together
-_JITTER = 0.03  # so that a small corpus is not cut into the same updates each epoch
+_JITTER = 0.03  # noise on lengths, so that a small corpus gets different batches each epoch
 
 
 class Order:
@@ -18,7 +18,7 @@ class Order:
         self._epoch, self._indices = -1, np.empty(0, np.int64)
 
     def examples(self, step: int) -> np.ndarray:
-        """The indices for the update that follows `step` finished ones."""
+        """The example indices for `step`, counted from 0."""
         epoch, update = divmod(step, self.steps_per_epoch)
         if epoch != self._epoch:
             self._epoch, self._indices = epoch, self._shuffle(epoch)

@@ -1,1 +1,1 @@
-"""One search over a step callback. It knows no model."""
+"""Decoding. The search sees a model only through a step function."""

@@ -49,7 +49,7 @@ class Settings:
 
 
 def reserved_bias(ids: tuple[int, ...], vocabulary: int) -> np.ndarray:
-    """[V]: zero, but `NEVER` at `ids`."""
+    """A logit bias [V] that is `NEVER` at `ids` and zero elsewhere."""
     bias = np.zeros(vocabulary, np.float32)
     bias[list(ids)] = NEVER
     return bias
@@ -85,7 +85,7 @@ def forbid(
 def sample(logits: tf.Tensor, draws: tf.Tensor, settings: Settings) -> tf.Tensor:
     """One token [N] for each uniform draw [N]: temperature, then top-k, then top-p."""
     vocabulary, tokens = logits.shape[1], None
-    # Sorting a whole vocabulary can take longer than the model's step, so only a cut-off pays for it.
+    # Sorting the vocabulary can take longer than the model's step, so sort only for top-k or top-p.
     if settings.top_k or settings.top_p < 1:
         logits, tokens = tf.math.top_k(logits, min(settings.top_k or vocabulary, vocabulary))
     probabilities = tf.nn.softmax(logits / (settings.temperature or 1.0))

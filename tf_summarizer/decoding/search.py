@@ -16,7 +16,7 @@ Step = Callable[[tf.Tensor, tf.Tensor, tf.Tensor, Any], tuple[tf.Tensor, Any]]
 
 class Found(NamedTuple):
     tokens: tf.Tensor  # [B, 1 + max_length]: the start marker, the text, its end marker, then -1
-    score: tf.Tensor  # [B]: log-probability over the length divisor
+    score: tf.Tensor  # [B]: log-probability divided by the length penalty
     capped: tf.Tensor  # [B]: whether the length limit ended it
 
 
@@ -90,7 +90,7 @@ def _advance(
 
     at_limit = position + 1 >= settings.max_length
     ends = tf.equal(tokens, special_tokens.end) | at_limit
-    # Only a candidate that would have been among the beams may finish.
+    # As in transformers, a candidate may finish only if it ranks within the beam width.
     finishes = ends[:, :width] & (totals[:, :width] > NEVER / 2) & ~beams.done[:, None]
     finished = tf.where(finishes, totals[:, :width] / settings.length_divisor(position + 1), NEVER)
     winner = tf.argmax(finished, 1, tf.int32)
@@ -140,7 +140,7 @@ def search(
     special_tokens: SpecialTokens,
     settings: Settings,
 ) -> Found:
-    """Decode B documents, each as if it were alone. `source_lengths` and `seeds` are int32 [B]."""
+    """Decode B documents, independently of each other. `source_lengths` and `seeds` are int32 [B]."""
     rows, width, limit = tf.shape(seeds)[0], settings.beams, settings.max_length
     blank = tf.constant([special_tokens.start] + [-1] * limit)
     beams = _Beams(
@@ -164,7 +164,7 @@ def search(
         return position + 1, beams, cache, found
 
     def loosen(tensor: tf.Tensor) -> tf.TensorShape:
-        # Documents leave, and whatever starts empty grows.
+        # The batch axis shrinks as documents finish, and the cache's empty axes grow.
         return tf.TensorShape([None, *(size or None for size in tensor.shape[1:])])
 
     state = (tf.constant(0), beams, cache, found)

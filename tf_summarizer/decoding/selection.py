@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-# (what is chosen [N], each sentence's overlap with it [N, sizes]) to scores [N].
+# Takes a 0/1 mask of chosen sentences [N] and n-gram overlaps with them [N, sizes]; gives scores [N].
 Rescore = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 
 
@@ -24,7 +24,7 @@ def windows(lengths: tf.Tensor, limit: int) -> tuple[tf.Tensor, tf.Tensor, tf.Te
 
 
 def _overlap(words: tf.RaggedTensor, size: int) -> Callable[[tf.Tensor], tf.Tensor]:
-    """From what is chosen [N] to the share of each sentence's n-grams that it holds, [N]."""
+    """A function from the chosen mask [N] to each sentence's share of n-grams already chosen, [N]."""
     grams = tf.strings.ngrams(words, size)
     distinct, numbers = tf.unique(grams.values)
     owners = grams.value_rowids()
@@ -39,9 +39,9 @@ def _overlap(words: tf.RaggedTensor, size: int) -> Callable[[tf.Tensor], tf.Tens
 def select(
     rescore: Rescore, words: tf.RaggedTensor, count: tf.Tensor, blocked: int, sizes: Sequence[int]
 ) -> tf.Tensor:
-    """Indices, in the document's order, of up to `count` of the N sentences whose `words` are given.
+    """Greedily choose up to `count` of N sentences, and return their indices in document order.
 
-    A sentence that shares `blocked` words in a row with a chosen one is passed over; 0 allows any.
+    A sentence that shares an n-gram of `blocked` words with a chosen one is skipped; 0 turns that off.
     """
     overlaps = {size: _overlap(words, size) for size in {*sizes, blocked} - {0}}
     total = tf.cast(words.nrows(), tf.int32)

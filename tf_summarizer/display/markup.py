@@ -49,7 +49,7 @@ def image(figure: Any, description: str) -> str:
 
 
 def card(fields: dict[str, str]) -> str:
-    """The values are HTML already."""
+    """A list of labelled fields. The values must already be HTML, and are not escaped."""
     return (
         "<dl>"
         + "".join(f'{tag("dt", name)}<dd dir="auto">{value}</dd>' for name, value in fields.items())
@@ -72,7 +72,7 @@ def changes(before: str, after: str) -> tuple[str, str]:
 
 
 def scored_sentences(sentences: Sequence[str], scores: Sequence[float | None], chosen: Sequence[int]) -> str:
-    """Each sentence shaded by its score, which follows it."""
+    """The sentences, each shaded by its score and followed by that score."""
     top, spans = max(score or 0 for score in scores) or 1, []
     for index, (sentence, score) in enumerate(zip(sentences, scores, strict=True)):
         if index < _MOST_SENTENCES or index in chosen:

@@ -9,7 +9,7 @@ from tf_summarizer.display import markup
 from tf_summarizer.display.tables import html_table
 
 _EXAMPLES = 3
-Row = Mapping[str, Any]  # a row of an evaluation, with its `document` and that one's `source_sentences`
+Row = Mapping[str, Any]  # an evaluation row, plus its `document` and `source_sentences`
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,19 +12,19 @@ from matplotlib.ticker import MaxNLocator
 
 from tf_summarizer.errors import InputError
 
-_AS_TEXT: dict[str, Any] = {"parse_math": False, "fontsize": 7}  # users' dollar signs are no formulas
+_AS_TEXT: dict[str, Any] = {"parse_math": False, "fontsize": 7}  # show dollar signs literally
 _MOST_SOURCE_TOKENS = 90
 _MOST_WRITTEN_TOKENS = 48
 _MOST_LABELS = 14
 
 
 class Picture(Figure):
-    """Shows in a notebook without pyplot, whose global state stays untouched."""
+    """A figure that displays in a notebook without pyplot, so pyplot's global state stays untouched."""
 
     def _repr_png_(self) -> bytes:
         image = io.BytesIO()
         with warnings.catch_warnings():
-            # A script that the font lacks shows as boxes, which says as much as a warning for each glyph.
+            # Characters that the font lacks show as boxes, so a warning for each one adds nothing.
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
             self.savefig(image, format="png", dpi=110)
         return image.getvalue()

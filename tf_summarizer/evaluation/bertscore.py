@@ -99,7 +99,7 @@ class BertScorer:
         }
 
     def count_truncated(self, texts: Sequence[str]) -> int | None:
-        """Texts longer than the encoder reads. The package does not say."""
+        """How many texts exceed the encoder's limit. None with `bert-score`, which does not report it."""
         return None if self._native is None else sum(text.unread > 0 for text in self._native.encode(texts))
 
     def score(
@@ -109,7 +109,7 @@ class BertScorer:
         on_progress: Callable[[int], Any],
         allow_idf: bool = True,
     ) -> list[float]:
-        """A reward turns `allow_idf` off, since one batch's references say nothing of a word's rarity."""
+        """Each candidate's F1. Rewards turn `allow_idf` off, since one batch is too small to estimate idf."""
         idf = allow_idf and self._monitor.bertscore_idf
         real = [index for index, candidate in enumerate(candidates) if candidate.strip()]
         scores = np.zeros(len(candidates))
@@ -223,7 +223,7 @@ class _Native:
                 candidate_ids[start : start + _PAIRS_AT_ONCE],
                 reference_ids[start : start + _PAIRS_AT_ONCE],
             )
-            # Batched apart from the candidates, a reference's vectors are the same whether cached or not.
+            # References get their own batches, so that their vectors are the same whether cached or not.
             known = self._vectors([text for texts in theirs for text in texts], self._references, on_progress)
             if self._cached_bytes < _CACHED_BYTES:
                 self._cached_bytes += sum(

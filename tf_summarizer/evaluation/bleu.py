@@ -37,7 +37,11 @@ def bleu(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> floa
 def response_scores(
     responses: Sequence[Sequence[str]], references: Sequence[Sequence[str]]
 ) -> dict[str, float]:
-    """For each reference, smoothed BLEU-3's mean over the responses is precision, and its best is recall."""
+    """BLEU precision and recall, and distinct-1 and -2, for several responses to each context.
+
+    Each response gets a smoothed BLEU-3 against a reference. Their mean is precision, and their best is
+    recall.
+    """
     metric = _metric(_is_unspaced(references), max_ngram_order=3, effective_order=True, lowercase=True)
     by_reference = [
         [metric.sentence_score(response, [reference]).score for response in own]

@@ -50,9 +50,9 @@ def _criteria(target: Sequence[Counter], corpus: Sequence[Counter]) -> dict[str,
 
 
 def rank_corpora(target: Any, corpora: Sequence[Any], *, source_column: str | None = None) -> Table:
-    """The corpora, the most like `target` first. `source_column` is the target's.
+    """Rank `corpora` by similarity to `target`, most similar first. `source_column` applies to `target`.
 
-    Each row has the word sets' `cosine`, the ROUGE-1 `precision` of the corpus against the target, the
+    Each row has the `cosine` of the word sets, the ROUGE-1 `precision` of the corpus against the target, the
     `length_gap` in words, and the `mean_rank` over those three.
     """
     if isinstance(corpora, str | os.PathLike):

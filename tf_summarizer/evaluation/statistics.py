@@ -1,4 +1,4 @@
-"""Seeded intervals and a paired test. A score itself is always the plain mean."""
+"""Seeded confidence intervals and a paired test. Reported scores are plain means, never resampled."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ def interval(values: Sequence[float] | np.ndarray) -> list[float]:
 
 
 def paired_test(first: Sequence[float], second: Sequence[float]) -> dict[str, float | list[float]]:
-    """The mean of first less second, its interval, and a two-sided p-value from random sign flips."""
+    """The mean of `first - second`, its interval, and a two-sided p-value from random sign flips."""
     random, differences = np.random.RandomState(SEED), np.subtract(first, second)
     flipped = [(differences * random.choice([-1, 1], len(differences))).mean() for _ in range(RESAMPLES)]
     as_extreme = int(np.sum(np.abs(flipped) >= abs(differences.mean()) - 1e-12))

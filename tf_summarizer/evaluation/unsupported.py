@@ -11,7 +11,10 @@ _THOUSANDS = regex.compile(r",(?=\d{3}(?!\d))")
 
 
 def unsupported(summary: str, source: str) -> list[str]:
-    """In the summary's order. A lone capitalised word that opens a sentence is not taken for a name."""
+    """The names and numbers that `source` lacks, in the summary's order.
+
+    A single capitalised word at the start of a sentence does not count as a name.
+    """
     known = set(words(source))
     numbers = {_THOUSANDS.sub("", number) for number in regex.findall(r"\d+(?:[.,]\d+)*", source)}
     missing = []

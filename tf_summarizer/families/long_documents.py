@@ -11,8 +11,8 @@ from tf_summarizer.evaluation.rouge import words
 from tf_summarizer.results import OnProgress, Result
 from tf_summarizer.system.console import progress_bar
 
-_SHRINKAGE = 0.8  # a round that keeps more of its input than this would lead to endless further ones
-Piece = tuple[str, int]  # a sentence, or a part of a huge one, and its tokens
+_SHRINKAGE = 0.8  # stop chunking if a round keeps more than this share, or it might never end
+Piece = tuple[str, int]  # a sentence, or part of an overlong one, and its token count
 
 
 def centrality(sentences: Sequence[str]) -> list[float]:
@@ -34,10 +34,10 @@ def centrality(sentences: Sequence[str]) -> list[float]:
 class LongDocuments:
     count_tokens: Callable[[Sequence[str]], list[int]]
     room: int  # tokens of text that fit in one source
-    write: Callable[[Sequence[Record], OnProgress], list[Result]]  # it reads only as much as fits
+    write: Callable[[Sequence[Record], OnProgress], list[Result]]  # summarizes, truncating its input
 
     def summarize(self, records: Sequence[Record], mode: str, on_progress: OnProgress) -> list[Result]:
-        """A document that fits is read as it is."""
+        """Shorten each document that is too long, by `mode` ("extract" or "chunk"), then summarize all."""
         shortened, unread = [], []
         for record in records:
             text, missed = record["document"], 0
@@ -54,7 +54,7 @@ class LongDocuments:
         ]
 
     def _pieces(self, sentences: Sequence[str]) -> Iterator[Piece]:
-        """A sentence that cannot fit is halved, at a space if it has one."""
+        """Sentences with their token counts. One that is too long is halved, at a space if possible."""
         for sentence, count in zip(sentences, self.count_tokens(sentences), strict=True):
             if count <= self.room or len(sentence) < 2:
                 yield sentence, count
@@ -74,7 +74,7 @@ class LongDocuments:
         return " ".join(sorted(kept, key=kept.__getitem__)), _tokens(pieces) - (self.room - left)
 
     def _chunks(self, pieces: Sequence[Piece]) -> list[str]:
-        """Of like length, so that the last is no stub that would get filler for a summary."""
+        """Split into chunks of similar length. A very short last chunk would get filler for a summary."""
         goal = _tokens(pieces) / math.ceil(_tokens(pieces) / self.room)
         chunks: list[list[str]] = [[]]
         size = 0
@@ -87,7 +87,7 @@ class LongDocuments:
         return [" ".join(chunk) for chunk in chunks]
 
     def _condense(self, pieces: Sequence[Piece], on_progress: OnProgress) -> tuple[str, int]:
-        """Summaries of the chunks, summarized again until they fit, and the tokens left out."""
+        """Summarize the chunks, and repeat until the result fits. Also returns the count of unread tokens."""
         unread = 0
         while _tokens(pieces) > self.room:
             chunks = [{"id": "", "document": text} for text in self._chunks(pieces)]

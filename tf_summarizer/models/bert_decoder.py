@@ -16,7 +16,7 @@ from tf_summarizer.models.roles import declare
 from tf_summarizer.models.stacks import Cache, DecoderStack
 from tf_summarizer.models.transformer import BlockConfig, causal_bias, padding_bias
 
-Reading = dict[str, Any]  # what the decoder keeps of a batch of sources, one row for each
+Reading = dict[str, Any]  # the encoded sources as the decoder uses them, one row for each
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +58,7 @@ class BertDecoder(Network):
         return ctx.dropout(states, self.decoder.block_config.dropout, "decoder.words")
 
     def _reading(self, source: tf.Tensor, memory: tf.Tensor, ctx: Context) -> Reading:
-        """From sources [B, S] and their flat encoder states [B * S, D]."""
+        """Build the decoder's inputs from source ids [B, S] and their flat encoder states [B * S, D]."""
         reading = {
             "ids": source,
             "source": self.decoder.read_source(memory, source >= 0, ctx),
@@ -87,7 +87,7 @@ class BertDecoder(Network):
     def logits(
         self, reading: Reading, decoded: Decoded, ctx: Context, chosen: tf.Tensor | None = None
     ) -> tf.Tensor:
-        """Float32 [N, V] at the flat indices `chosen`, or at all B * Q positions."""
+        """Float32 logits [N, V] at the flat indices `chosen`, or at all B * Q positions."""
         if chosen is None:
             chosen = tf.range(tf.shape(decoded.states)[0])
         logits = tf.nn.bias_add(
@@ -105,7 +105,7 @@ class BertDecoder(Network):
         )
 
     def attention(self, reading: Reading, decoded: Decoded, ctx: Context) -> tf.Tensor:
-        """[B, Q, S]: the pointer's attention, or without one the last cross-attention's mean."""
+        """Attention [B, Q, S]: the pointer's if there is one, else the last layer's mean over heads."""
         if self.pointer is None:
             return tf.reduce_mean(decoded.cross_attention, 1)
         return self.pointer.point(decoded.states, decoded.around, reading["keys"], reading["ids"], ctx)[0]

@@ -25,11 +25,11 @@ class EncoderDecoder(Network):
         raise NotImplementedError
 
     def distance_bias(self, distances: tf.Tensor, side: str, ctx: Context) -> tf.Tensor:
-        """Key positions less query positions [Q, K] to an attention bias [1, heads, Q, K]."""
+        """Relative positions (key minus query) [Q, K] to an attention bias [1, heads, Q, K]."""
         return tf.zeros([], ctx.dtype)
 
     def logits(self, states: tf.Tensor, ctx: Context) -> tf.Tensor:
-        """[N, D] to float32 [N, V]."""
+        """Decoder states [N, D] to float32 logits [N, V]."""
         raise NotImplementedError
 
     def naming(self) -> Naming:

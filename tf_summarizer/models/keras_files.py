@@ -1,6 +1,6 @@
 """Lets `keras.saving.load_model` open our models after a plain `import tf_summarizer`.
 
-That import must not load TensorFlow, so Keras is told of them whenever it is itself imported.
+That import must not load TensorFlow, so an import hook registers the models when Keras is imported.
 """
 
 import importlib

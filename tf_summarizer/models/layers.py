@@ -1,4 +1,4 @@
-"""The smallest layers. Each reads its weights through the context, in the context's type."""
+"""Basic layers. Each reads its weights through `Context.read`, which casts them to the compute dtype."""
 
 from collections.abc import Callable
 from typing import Any
@@ -24,10 +24,10 @@ def _gelu(values: tf.Tensor) -> tf.Tensor:
 
 @tf.custom_gradient
 def lean_gelu(values: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-    """A GELU whose backward pass holds one wide tensor, not three."""
+    """GELU that keeps one activation tensor for the backward pass instead of three, to save memory."""
 
     def backward(gradient: tf.Tensor) -> tf.Tensor:
-        # Waiting for the gradient keeps these from being computed, and held, in the forward pass.
+        # The control dependency stops TensorFlow from computing these early and holding them in memory.
         with tf.control_dependencies([gradient := tf.convert_to_tensor(gradient)]):
             inputs = tf.identity(values)
         density = tf.exp(inputs * -0.5 * inputs) * (_ROOT_TWO_OVER_PI / 2)
@@ -37,7 +37,7 @@ def lean_gelu(values: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Te
 
 
 def _tanh_gelu(values: tf.Tensor) -> tf.Tensor:
-    """TensorFlow's own cubes with `pow`, which is several times slower."""
+    """GELU's tanh approximation. TensorFlow's version uses `pow`, which is several times slower."""
     return values * tf.sigmoid(
         values * (2 * _ROOT_TWO_OVER_PI * _CUBIC * tf.square(values) + 2 * _ROOT_TWO_OVER_PI)
     )
@@ -52,9 +52,9 @@ ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
 
 
 class Layer(keras.layers.Layer):
-    """A layer that is built when it is made, and whose name is its full dotted path.
+    """A layer that creates its weights in `__init__`, and whose name is its full dotted path.
 
-    A weight's name is its key in checkpoints, so names never change.
+    A weight's name is its key in checkpoints, so names must never change.
     """
 
     def __init__(self, name: str, outputs: int | None = None) -> None:
@@ -66,7 +66,7 @@ class Layer(keras.layers.Layer):
         """The weights exist already."""
 
     def weight(self, kind: Kind, *shape: int, label: str | None = None) -> keras.Variable:
-        """A weight that is zero until it is loaded or drawn. `label` tells two of one kind apart."""
+        """Add a weight, zero until it is loaded or randomized. `label` tells two of one kind apart."""
         name = ".".join(part for part in (self.name, label, kind) if part)
         variable = self.add_weight(name=name, shape=shape, initializer="zeros", autocast=False)
         declare(variable, kind=kind)
@@ -74,7 +74,7 @@ class Layer(keras.layers.Layer):
 
 
 def sinusoids(positions: tf.Tensor, width: int) -> tf.Tensor:
-    """Positions [L] to float32 [L, width]."""
+    """Sinusoidal position encodings: positions [L] to float32 [L, width]."""
     columns = np.arange(width)
     rates, phases = 1e4 ** (-(columns // 2 * 2) / width), columns % 2 * np.pi / 2
     return tf.sin(
@@ -117,7 +117,7 @@ class Norm(Layer):
 
 
 class Embedding(Layer):
-    """A table [rows, D] that also serves as an output layer."""
+    """An embedding table [rows, D] that can also serve as a tied output layer."""
 
     def __init__(self, name: str, rows: int, width: int) -> None:
         super().__init__(name, width)

@@ -16,7 +16,7 @@ from tf_summarizer.models.roles import freeze
 
 
 class Network(keras.Model):
-    """A model that is built when it is made. Call it on a dict of id arrays, padded with -1."""
+    """A model that creates its weights in `__init__`. Call it on a dict of id arrays, padded with -1."""
 
     max_length: int | None  # the longest source that it has positions for
 
@@ -25,13 +25,16 @@ class Network(keras.Model):
         keras.saving.register_keras_serializable(*REGISTERED_AS)(cls)
 
     def __init__(self, name: str, **arguments: Any) -> None:
-        """`arguments` are the subclass's own, to save. They are JSON values, and the family's `options`."""
+        """`arguments` are the subclass's constructor arguments, kept for `get_config`.
+
+        Each must be a JSON value, except for the family's `options`.
+        """
         super().__init__(name=name, dtype="float32", autocast=False)
         self._arguments = json.dumps(to_plain(arguments))
         self.built = True
 
     def forward(self, batch: Mapping[str, tf.Tensor], ctx: Context) -> tf.Tensor:
-        """Logits for `source` [B, S] and, in a model that writes, the decoder's inputs `target` [B, T]."""
+        """Logits for `source` [B, S] and, if the model has a decoder, its inputs `target` [B, T]."""
         raise NotImplementedError
 
     def call(self, inputs: Mapping[str, tf.Tensor], training: bool | None = False) -> tf.Tensor:
@@ -41,7 +44,7 @@ class Network(keras.Model):
         return self.forward(batch, Context(training=bool(training), seed=seed))
 
     def summary(self, *arguments: Any, **options: Any) -> None:
-        """Shapes are those of flat tokens, [N, width]."""
+        """Print Keras's summary. Output shapes are those of flat tokens, [N, width]."""
         for layer in self.layers:
             layer.build((None,))  # Keras shows the output shapes only of layers that it saw being built
         super().summary(*arguments, **options)
@@ -55,7 +58,7 @@ class Network(keras.Model):
 
     @classmethod
     def from_config(cls, config: Mapping[str, Any], custom_objects: Any = None) -> "Network":
-        # A file may name our own networks, and no other code.
+        # Only our own classes are allowed, so that a model file cannot run other code.
         name, arguments = config["network"], dict(config["arguments"])
         network = pkgutil.resolve_name(name) if name.startswith("tf_summarizer.") else None
         if not (isinstance(network, type) and issubclass(network, Network)):

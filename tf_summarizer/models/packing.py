@@ -8,7 +8,7 @@ from tf_summarizer.context import Context
 
 
 def real_positions(real: tf.Tensor, ctx: Context) -> tf.Tensor:
-    """The flat indices where `real` [rows, length] holds. XLA's fixed shapes need the padding too."""
+    """Flat indices of the true entries of `real` [rows, length], or of all entries under XLA."""
     everywhere = tf.range(tf.size(real))
     if ctx.fixed_shapes:
         return everywhere
@@ -21,7 +21,7 @@ class Packing:
 
     def __init__(self, places: tf.Tensor, slots: tf.Tensor) -> None:
         self._places = places  # [N]: each token's flat place in the grid
-        self._slots = slots  # [rows, length]: each place's token; padding repeats the one before
+        self._slots = slots  # [rows, length]: the packed index at each place; padding repeats the last one
         self._head_indices: dict[int, tuple[tf.Tensor, tf.Tensor]] = {}
 
     @classmethod
@@ -38,7 +38,7 @@ class Packing:
         return cls(places, tf.reshape(slots, tf.shape(real)))
 
     def regroup(self, rows: tf.Tensor) -> "Packing":
-        """The same tokens in fewer, longer rows: all the masked copies of a document as one."""
+        """The same tokens in fewer, longer rows, such as one row for all masked copies of a summary."""
         return Packing(self._places, tf.reshape(self._slots, [rows, -1]))
 
     def pack(self, states: tf.Tensor) -> tf.Tensor:
@@ -67,7 +67,7 @@ class Packing:
             padded = tf.gather(tf.reshape(packed, [-1, width]), self._indices(heads)[0])
             return tf.ensure_shape(padded, [None, heads, None, width])
 
-        # Attention gives padding no gradient, so the way back is a gather too, and not a slow scatter.
+        # Padding gets no gradient, so the backward pass can use a gather instead of a slow scatter.
         @tf.custom_gradient
         def with_gradient(packed: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
             return split(packed), lambda gradient: self.merge_heads(gradient, heads, width)

@@ -17,10 +17,10 @@ def neighbours(ids: tf.Tensor) -> tf.Tensor:
 
 
 class Pointer(Layer):
-    """Mixes the vocabulary's distribution with attention over the source.
+    """A pointer-generator: it mixes the vocabulary distribution with attention over the source.
 
-    A source position scores by its content, plus a learned bonus when its neighbours are the tokens
-    around the position being written. The bonus lets a young model copy whole phrases.
+    A source position is scored by its content, plus a learned bonus when its neighbours match the tokens
+    around the position being predicted. The bonus lets the model copy whole phrases early in training.
     """
 
     def __init__(self, name: str, width: int) -> None:
@@ -47,7 +47,7 @@ class Pointer(Layer):
         scores = tf.cast(tf.matmul(queries, keys, transpose_b=True), tf.float32)
         same = tf.equal(around[..., None], tf.transpose(neighbours(source), [0, 2, 1])[:, None])
         same &= around[..., None] >= 0
-        # The token two back counts only as part of a phrase.
+        # A match two tokens back counts only if the previous token matches too.
         matches = tf.cast(
             tf.stack([same[:, :, 0], same[:, :, 0] & same[:, :, 1], same[:, :, 2]], 2), tf.float32
         )

@@ -10,7 +10,7 @@ from tf_summarizer.models.layers import Dense, Layer, Norm
 
 
 def unroll(step: Callable[[Any, tf.Tensor], Any], inputs: tf.Tensor, state: Any) -> Any:
-    """Every state [B, L, ...] that `step` goes through along inputs [B, L, X]."""
+    """Run `step` along inputs [B, L, X], and return the state at every position, [B, L, ...]."""
 
     def advance(state: Any, now: tf.Tensor) -> Any:
         return tf.nest.map_structure(
@@ -22,7 +22,7 @@ def unroll(step: Callable[[Any, tf.Tensor], Any], inputs: tf.Tensor, state: Any)
 
 
 class Lstm(Layer):
-    """One direction, with layer norms on both projections and on the cell."""
+    """A one-directional LSTM, with layer norms on both projections and on the cell."""
 
     def __init__(self, name: str, inputs: int, width: int) -> None:
         super().__init__(name, width)
@@ -58,7 +58,7 @@ class Gru(Layer):
         )
 
     def advance(self, state: tf.Tensor, entered: tf.Tensor, ctx: Context) -> tf.Tensor:
-        """The next state [B, D], from `entry` of the input, [B, 3 * D]."""
+        """The next state [B, D]. `entered` [B, 3 * D] is the input after the `entry` projection."""
         (reset, keep, new), past = tf.split(entered, 3, 1), tf.split(self.loop(state, ctx=ctx), 3, 1)
         new = tf.tanh(new + tf.sigmoid(reset + past[0]) * past[2])
         return new + tf.sigmoid(keep + past[1]) * (state - new)

@@ -22,7 +22,7 @@ class Role:
     is_norm: bool = False
     is_adapter: bool = False
     is_published: bool = True  # false for what we add to a backbone, which its files cannot hold
-    can_grow: bool = False  # a table that may have more rows than the one that it is filled from
+    can_grow: bool = False  # a table that may have more rows than the one it is loaded from
 
 
 def role_of(variable: keras.Variable) -> Role:
@@ -41,15 +41,17 @@ def published_weights(backbone: keras.layers.Layer) -> list[keras.Variable]:
 
 
 def freeze(variables: Iterable[keras.Variable]) -> None:
-    """One by one, because a frozen layer would also hide any of its parts that should still train."""
+    """Freeze single weights. Freezing a whole layer would also freeze parts of it that must train."""
     for variable in variables:
         variable.trainable = False
 
 
 def named_weights(model: keras.Model) -> Weights:
-    """Our layers name their weights in full. A stock layer's weight goes by its path, as `dense_0.kernel`.
+    """The model's weights by checkpoint key.
 
-    Keras numbers unnamed layers across the whole process, so they are numbered again within the model.
+    Our layers give their weights full names. A stock Keras layer's weight is keyed by its path, such as
+    `dense_0.kernel`. Keras numbers unnamed layers across the whole process, so they are renumbered within the
+    model to keep the keys stable.
     """
     weights: Weights = {}
     siblings: dict[tuple[str, ...], list[str]] = {}

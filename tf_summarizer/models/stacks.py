@@ -58,7 +58,7 @@ class EncoderStack(Stack):
 
 
 class DecoderStack(Stack):
-    """Without `cross`, the source's keys and values are extra slots of self-attention, seen by all."""
+    """Decoder blocks. Without `cross`, the source's keys and values are prepended in self-attention."""
 
     def __init__(self, name: str, block_config: BlockConfig, layers: int, cross: bool = True) -> None:
         super().__init__(name, block_config, layers, cross)
@@ -74,7 +74,7 @@ class DecoderStack(Stack):
         biases: tuple[tf.Tensor, tf.Tensor],
         ctx: Context,
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Each pair is for the text itself, then for the source. Returns states and attention weights."""
+        """Self- and cross-attention. Each pair is (target, source). Returns states and attention weights."""
         if self.cross:
             states = block.attend_self(states, inputs, packings[0], contexts[0], biases[0], ctx)
             return block.attend_source(states, packings[1], contexts[1], biases[1], ctx)
@@ -128,10 +128,10 @@ class DecoderStack(Stack):
         return final.unpack(self._finish(states, ctx)), weights
 
     def new_cache(self, source: list[KeysValues], source_bias: tf.Tensor, beams: int, slots: int) -> Cache:
-        """An empty cache. With `slots` 0 it grows each step; otherwise it has that fixed size, for XLA.
+        """An empty key-value cache. With `slots` 0 it grows each step; otherwise its size is fixed, for XLA.
 
-        The beams of a document write into one shared cache, and `lineage` [B, beams, slots] says which
-        slots each beam descends from. Reordering beams then moves that mask, and no keys or values.
+        All beams of a document share one cache. The mask `lineage` [B, beams, slots] marks the slots that
+        hold each beam's own prefix, so reordering beams gathers only that mask, and no keys or values.
         """
         keys = source[0][0]
         rows = tf.shape(keys)[0]
@@ -152,7 +152,7 @@ class DecoderStack(Stack):
         ctx: Context,
         distance_bias: Callable[[tf.Tensor], tf.Tensor] | None = None,
     ) -> tuple[tf.Tensor, Cache]:
-        """Advance flat states [B * beams, D] by one token. `parents` [B, beams] gives each beam's past."""
+        """Decode one token from states [B * beams, D]. `parents` [B, beams] is the beam each continues."""
         rows, beams = tf.shape(parents)[0], parents.shape[1]
         lineage = tf.gather(cache["lineage"], parents, batch_dims=1)
         fixed = ctx.fixed_shapes

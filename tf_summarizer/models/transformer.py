@@ -1,4 +1,4 @@
-"""The one attention and the one block that every backbone is made of."""
+"""The attention layer and the Transformer block that all backbones share."""
 
 import dataclasses
 import functools
@@ -12,7 +12,8 @@ from tf_summarizer.errors import InputError
 from tf_summarizer.models.layers import ACTIVATIONS, Adapter, Dense, Layer, Norm, lean_gelu
 from tf_summarizer.models.packing import Packing
 
-KeysValues = tuple[tf.Tensor, ...]  # each [B, heads, length, head width]; a topic's reading may follow
+# Keys, values and, with topics, the topic's attention output; each [B, heads, length, head width].
+KeysValues = tuple[tf.Tensor, ...]
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class BlockConfig:
     norm: Literal["layer", "rms"] = "layer"
     scale_scores: bool = True  # divide attention scores by the root of the head's width
     adapter: int | None = None  # the width of each sublayer's adapter
-    topic_gate: bool = False  # cross-attention blends in what a topic vector reads
+    topic_gate: bool = False  # cross-attention is blended with attention queried by a topic vector
 
     def __post_init__(self) -> None:
         if self.activation not in ACTIVATIONS:
@@ -47,7 +48,7 @@ class BlockConfig:
         return dataclasses.replace(self, dropout=rate, attention_dropout=rate, activation_dropout=inner)
 
     def resized(self, option: str, heads: int | None, feed_forward: int | None) -> "BlockConfig":
-        """For a new stack as wide as this one. `option` is the config key that chose `heads`."""
+        """The config for a new stack of the same width. `option` is the key to name if `heads` is bad."""
         if heads and self.width % heads:
             raise InputError(f"{option} ({heads}) must divide the encoder's width ({self.width}).")
         return dataclasses.replace(
@@ -89,7 +90,7 @@ class Attention(Layer):
             self.topic_gate = Dense(f"{name}.topic_gate", block_config.width, block_config.heads)
 
     def with_topic(self, context: KeysValues, topic: tf.Tensor, bias: tf.Tensor, ctx: Context) -> KeysValues:
-        """Add what topic vectors [B, D] read of the source, which is the same for every query."""
+        """Append the source attention output for topic vectors [B, D], which all queries share."""
         queries = self.topic_query(topic, ctx=ctx) * self.head_width**-0.5
         queries = tf.reshape(queries, [-1, self.block_config.heads, 1, self.head_width])
         scores = cast(tf.matmul(queries, context[0], transpose_b=True) + bias, tf.float32)
@@ -162,7 +163,7 @@ class Block(Layer):
         update = ctx.dropout(update, self.block_config.dropout, norm.name)
         if self.adapters:
             update = self.adapters[norm.name](update, ctx=ctx)
-        # Unlike `+`, this cannot broadcast, so its gradient adds nothing to the graph.
+        # Unlike `+`, `add_n` cannot broadcast, so its gradient needs no extra ops.
         states = tf.add_n([states, update])
         return states if self.block_config.pre_norm else norm(states, ctx=ctx)
 
@@ -200,7 +201,7 @@ class Block(Layer):
         if self.gain is not None:
             hidden = drop(activate(hidden) * self.gain(inputs, ctx=ctx))
         elif self.block_config.activation == "relu":
-            # The two commute, and in this order the backward pass keeps one wide tensor instead of two.
+            # ReLU and dropout commute, and this order keeps one tensor for the backward pass, not two.
             hidden = activate(drop(hidden))
         else:
             hidden = drop(activate(hidden))

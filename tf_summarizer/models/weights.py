@@ -20,8 +20,8 @@ _FUSED = ("query", "key", "value")
 class Naming:
     """How a backbone's layers are named in Hugging Face files."""
 
-    layers: Mapping[str, str]  # our layer's name to theirs
-    unused: str  # a pattern for tensors that have no place here, such as other tasks' heads
+    layers: Mapping[str, str]  # our layer's name to its Hugging Face name
+    unused: str  # a regex for tensors that we do not load, such as other tasks' heads
     aliases: Mapping[str, Sequence[str]]  # a tensor, and the other names that a tied copy may go by
     grown: bool = False  # whether our position and segment tables may be longer than theirs
     fused: bool = False  # GPT-2: kernels are not transposed, and one holds queries, keys and values

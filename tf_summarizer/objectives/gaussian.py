@@ -17,18 +17,18 @@ def draw(posterior: Sequence[tf.Tensor], noise: tf.Tensor | None) -> tf.Tensor:
 
 
 def kl_by_unit(posterior: Sequence[tf.Tensor]) -> tf.Tensor:
-    """The divergence from the standard normal, [B, Z]."""
+    """Each latent unit's KL divergence from the standard normal, [B, Z]."""
     mean, log_variance = posterior
     return (tf.square(mean) + tf.exp(log_variance) - log_variance - 1) / 2
 
 
 @dataclasses.dataclass(frozen=True)
 class KLDivergence:
-    """A posterior's divergence from the standard normal, for each example."""
+    """The KL divergence of a posterior from the standard normal, averaged over examples."""
 
     name: str
-    loss_weight: Callable[[Context], tf.Tensor | float | None]  # it may follow the step; None only logs it
-    free_bits: float | None = None  # a unit that diverges by no more nats than this costs nothing
+    loss_weight: Callable[[Context], tf.Tensor | float | None]  # may vary by step; None: logged only
+    free_bits: float | None = None  # a unit whose KL is at most this many nats adds no loss
     output: str = "posterior"
 
     def __call__(self, batch: Batch, outputs: Outputs, ctx: Context) -> dict[str, Term]:

@@ -20,7 +20,7 @@ def count_rows(ids: tf.Tensor) -> tf.Tensor:
 
 
 def real_labels(target: tf.Tensor, ctx: Context) -> tuple[tf.Tensor, tf.Tensor]:
-    """Of targets [B, T]: the flat places [N] in [B, T - 1] that have a next token, and those tokens."""
+    """For targets [B, T]: the flat indices [N] into [B, T - 1] that have a label, and those labels."""
     places = real_positions(target[:, 1:] >= 0, ctx)
     return places, tf.gather(tf.reshape(target[:, 1:], [-1]), places)
 
@@ -32,7 +32,7 @@ def token_nll(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
 
 
 def uniform_nll(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
-    """The same against a uniform target, which is what smoothing adds. It needs no one-hot labels."""
+    """Cross-entropy [N] against a uniform target: the term that label smoothing adds, with no one-hots."""
     return -tf.reduce_mean(tf.nn.log_softmax(logits), 1) * tf.cast(labels >= 0, tf.float32)
 
 
@@ -42,7 +42,10 @@ def is_right(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
 
 
 def left_to_right(logits_at: Callable[[tf.Tensor, tf.Tensor, Context], tf.Tensor]) -> TeacherForcing:
-    """`logits_at` takes a decoder's inputs [B, T] and flat places [N] in them, and gives logits [N, V]."""
+    """Teacher forcing for a causal decoder.
+
+    `logits_at` takes the decoder's inputs [B, T] and flat indices [N] into them, and gives logits [N, V].
+    """
 
     def predict(texts: tf.Tensor, ctx: Context) -> TokenLogits:
         places, labels = real_labels(texts, ctx)

@@ -28,5 +28,5 @@ class TokenLogits(NamedTuple):
     weights: tf.Tensor | float = 1.0  # [N]: above 1 where a sampled position stands for several
 
 
-# A decoder's output: it gives the predictions for any texts [B, T], such as the references or samples.
+# A function that runs the decoder on any texts [B, T], such as the references or samples.
 TeacherForcing = Callable[[tf.Tensor, Context], TokenLogits]

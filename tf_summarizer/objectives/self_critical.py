@@ -15,7 +15,7 @@ from tf_summarizer.objectives.likelihood import token_nll
 from tf_summarizer.objectives.outputs import Outputs
 from tf_summarizer.training.loss import Batch, Term
 
-# Some rows of a batch to a sampled text and a greedy one for each, as ids [B, L].
+# Takes some rows of a batch, and gives sampled texts and greedy texts for them, each as ids [B, L].
 Proposal = Callable[[dict[str, np.ndarray]], Sequence[tf.Tensor]]
 # Texts and their targets, as ids [B, L], to rewards [B] from 0 to 1.
 Reward = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -24,7 +24,7 @@ Reward = Callable[[np.ndarray, np.ndarray], np.ndarray]
 def text_reward(
     name: str, decode: Callable[[Iterable[int]], str], bertscorer: Callable[[], BertScorer | None]
 ) -> Reward:
-    """One of the monitor's own scores, on decoded text. `rouge` is the mean of ROUGE-1, 2 and L."""
+    """A reward that scores decoded text as validation does. `rouge` is the mean of ROUGE-1, 2 and L."""
 
     def reward(texts: np.ndarray, targets: np.ndarray) -> np.ndarray:
         candidates, references = [decode(ids) for ids in texts], [[decode(ids)] for ids in targets]
@@ -52,7 +52,7 @@ class SelfCritical:
     prefix: str = ""  # before the names of its fields and terms
 
     def host_inputs(self, fields: Batch) -> dict[str, np.ndarray]:
-        """Each row's `sample` [B, width], and its and the greedy text's `rewards` [B, 2]."""
+        """Decode and score, giving `sample` [B, width] and (sample, greedy) `rewards` [B, 2]."""
         arrays = {name: np.asarray(values) for name, values in fields.items()}
         samples = np.full((len(arrays["seed"]), self.width), -1, np.int32)
         rewards = np.zeros((len(samples), 2), np.float32)

@@ -1,4 +1,4 @@
-"""The capacity check: can this model, at this rate, learn a few examples by heart?"""
+"""The capacity check: can this model overfit a few examples at this learning rate?"""
 
 import logging
 import math
@@ -20,7 +20,7 @@ _GENERATE_EVERY = 5
 
 @dataclass(frozen=True)
 class Capacity:
-    """The outcome. It is true when the check passed."""
+    """The result of a capacity check. It is truthy if the check passed."""
 
     passed: bool
     steps: int

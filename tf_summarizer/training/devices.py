@@ -1,4 +1,4 @@
-"""Replicas, workers and arithmetic types."""
+"""Replicas, workers and compute dtypes."""
 
 import json
 import logging
@@ -64,7 +64,7 @@ def _cluster_size() -> int:
 
 
 class Devices:
-    """This process's place among the replicas: on one machine, or on those that `TF_CONFIG` lists."""
+    """The distribution strategy and this process's replicas, on one machine or a `TF_CONFIG` cluster."""
 
     def __init__(self, replicas: int | None = None) -> None:
         self.workers, worker = max(_cluster_size(), 1), 0
@@ -93,7 +93,7 @@ class Devices:
         return self.strategy.gather(self.strategy.run(tf.identity, (values[None],)), 0)
 
     def exchange(self, values: Sequence[int]) -> list[list[int]]:
-        """Every replica's `values`, the chief's first. All workers wait here for each other."""
+        """All-gather `values` from every replica, the chief's first. It blocks until all workers call it."""
         if self.workers == 1:
             return [list(values)]
         return self._gather(tf.constant(values, tf.int64)).numpy().tolist()

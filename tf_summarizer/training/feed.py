@@ -1,4 +1,4 @@
-"""The stream of updates that reaches the train step."""
+"""The input pipeline: the batches for each training step."""
 
 import itertools
 import zlib
@@ -29,7 +29,7 @@ def update_size(train: Train, devices: Devices) -> int:
 
 
 class Feed:
-    """`stores` hold different fields of the same examples, and `lengths` each example's tokens."""
+    """Batches by step. Each store holds other fields of the same examples; `lengths` are token counts."""
 
     def __init__(
         self,
@@ -51,12 +51,12 @@ class Feed:
         return {name: values for part in parts for name, values in part.items()}
 
     def replica_batches(self, step: int) -> tuple[ReplicaBatch, ...]:
-        """This machine's part of the update after `step` finished ones. It reads no other part."""
+        """The local replicas' batches for `step`, counted from 0. Other machines' examples are not read."""
         indices = self.order.examples(step)
         indices = indices[np.argsort(-self.order.lengths[indices], kind="stable")]
         batches, epoch = [], step // self.order.steps_per_epoch
         for replica in self._devices.local_replicas:
-            # Dealt in turn, so that replicas get like amounts of work.
+            # Round-robin over examples sorted by length, so that replicas get similar amounts of work.
             own = indices[replica :: self._devices.replicas].tolist()
             seeds = [zlib.crc32(f"{self._seed} {step} {index}".encode()) >> 1 for index in own]
             batches.append(
@@ -70,6 +70,6 @@ class Feed:
             output_signature=signature_of(self.replica_batches(first)),
         )
         options = tf.data.Options()
-        # The tuning thread has nothing to tune here, and closing the iterator waits up to a minute for it.
+        # Autotuning gains nothing here, and its thread can delay closing the iterator by up to a minute.
         options.autotune.enabled = False
         return iter(dataset.prefetch(2).with_options(options))

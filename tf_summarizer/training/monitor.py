@@ -7,7 +7,7 @@ from tf_summarizer.config import Monitor
 
 @dataclass
 class Progress:
-    """Everything about a run's course that a resume needs. It is saved with the weights."""
+    """The training loop's state. It is saved with the weights, so that a run can resume."""
 
     step: int = 0
     evaluated_step: int = -1

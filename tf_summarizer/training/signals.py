@@ -7,11 +7,11 @@ from typing import Any, Self
 
 
 class StopRequested(Exception):
-    """Leaves work that can be done again, such as an evaluation."""
+    """Raised to abandon work that can be redone after a resume, such as an evaluation."""
 
 
 class StopSignals:
-    """While entered, `received` is the first signal's number. A second Ctrl-C raises at once."""
+    """Catches stop signals, and keeps the first one's number in `received`. A second Ctrl-C raises."""
 
     def __init__(self) -> None:
         self.received = 0

@@ -23,7 +23,7 @@ _SCALE_GROWTH_INTERVAL = 2000
 
 
 def signature_of(arrays: Any) -> Any:
-    """Specs with free batch and length axes, so that nothing is traced twice."""
+    """Tensor specs with unknown batch and length axes, so that a new shape causes no retracing."""
     return tf.nest.map_structure(
         lambda array: tf.TensorSpec([None, None, *array.shape[2:]][: len(array.shape)], array.dtype), arrays
     )
@@ -51,7 +51,7 @@ def _micro_batch(replica_batch: ReplicaBatch, index: tf.Tensor) -> Batch:
 
 
 class TrainStep:
-    """Call it with a batch for each of this machine's replicas, and the count of finished steps.
+    """One optimizer update. Call it with a batch for each local replica, and the count of finished steps.
 
     It returns the update's `loss`, each term's mean, `tokens`, `gradient_norm` and `finite`. They are
     tensors, so that a GPU need not wait for the host.
@@ -70,7 +70,7 @@ class TrainStep:
             self._gradients = tf.function(self._micro_gradients, jit_compile=True, autograph=False)
 
     def variables(self) -> dict[str, tf.Variable]:
-        """All state but the weights, by its name in checkpoints."""
+        """The optimizer's and the loss scaler's state, by checkpoint key."""
         counters = {
             "updates": self.optimizer.updates,
             "loss_scale": self._scale,
@@ -171,7 +171,7 @@ class TrainStep:
         return tf.distribute.get_replica_context().all_reduce("sum", values)
 
     def _accumulate(self, micro: Any, count: tf.Tensor) -> tuple[list[tf.Tensor], Sums]:
-        """Sum over micro-batches. The buffers are the loop's own tensors, so they stay on this replica."""
+        """Sum gradients over micro-batches. The buffers are loop tensors, so they stay on this replica."""
         names: list[str] = []
 
         def add(index: tf.Tensor, buffers: list[tf.Tensor], rows: tf.TensorArray) -> tuple:
@@ -181,7 +181,8 @@ class TrainStep:
                 tf.ensure_shape(buffer + new, buffer.shape)
                 for buffer, new in zip(buffers, gradients, strict=True)
             ]
-            # Otherwise the next forward pass could start, and hold its memory, beside this backward pass.
+            # Finish this backward pass before the next forward pass starts, so they never hold memory at
+            # once.
             with tf.control_dependencies(buffers):
                 return index + 1, buffers, rows.write(index, tf.stack(list(sums.values())))
 

@@ -74,7 +74,7 @@ class DraftRefineModel(BertDecoder):
         return block_config
 
     def start_decoder_from_encoder(self) -> None:
-        """Copy the encoder's lowest blocks and its word table. Cross-attention starts as a no-op."""
+        """Copy the encoder's lowest blocks and its embeddings. Cross-attention's output starts near zero."""
         encoder = {variable.name: variable for variable in self.writer.weights}
         for variable in self.decoder.weights:
             name = variable.name.replace("decoder", self.writer.name, 1)

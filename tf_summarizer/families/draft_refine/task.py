@@ -61,7 +61,7 @@ class DraftRefineTask(GeneratingTask[DraftRefine, DraftRefineModel]):
         if self.options.decoder_from_encoder:
             self.model.start_decoder_from_encoder()
         if (tokens := self.pretrained.stats.target_tokens) is not None:
-            # Most of a multilingual vocabulary belongs to other languages.
+            # Bias the output against tokens that the sampled targets lack: most belong to other languages.
             used, size = [*tokens, self.special_tokens.end], self.model.vocabulary
             bias = np.full(size, min(math.log(len(used) / max(size - len(used), 1)), 0), np.float32)
             bias[used] = 0
@@ -69,12 +69,12 @@ class DraftRefineTask(GeneratingTask[DraftRefine, DraftRefineModel]):
 
     def stages(self, examples: Sequence[Example], lengths: np.ndarray, update_size: int) -> list[Stage]:
         (main,) = super().stages(examples, lengths, update_size)
-        if not isinstance(examples, CachedExamples):  # a few, as in the capacity check
+        if not isinstance(examples, CachedExamples):  # a plain list, as in the capacity check
             return [main]
         return [dataclasses.replace(main, cached_fields=functools.partial(self._encoded_sources, examples))]
 
     def _encoded_sources(self, examples: CachedExamples, epochs: float) -> CachedExamples | None:
-        """A frozen encoder's `memory` [S, D] for each example, which every epoch would compute again."""
+        """Cache a frozen encoder's output, `memory` [S, D], so that it is not recomputed in each epoch."""
         model, width = self.model, self.model.encoder.block_config.width
         if not (model.frozen and self.options.cache_encoder and epochs > 1):
             return None
@@ -101,7 +101,7 @@ class DraftRefineTask(GeneratingTask[DraftRefine, DraftRefineModel]):
 
     @functools.cached_property
     def _fill_in(self) -> Callable[..., list[tf.Tensor]]:
-        """Refine's proposal: targets whose chosen positions hold a sampled token, or the likeliest one."""
+        """For the policy gradient: the targets with their masked positions sampled, and filled greedily."""
         model, ctx = self.model, Context()
         reserved = reserved_bias(self.special_tokens.reserved, model.vocabulary)
 
@@ -125,7 +125,7 @@ class DraftRefineTask(GeneratingTask[DraftRefine, DraftRefineModel]):
         return tf.function(fill_in, input_signature=[IDS, IDS, PER_ROW], autograph=False)
 
     def prepare(self, batch: Batch, ctx: Context) -> Batch:
-        """Choose the positions to refine, and the weight that makes their loss stand for all positions."""
+        """Sample the positions to refine, and weight them so that their loss estimates the full sum."""
         if not self.options.refine:
             return batch
         real = batch["target"][:, 1:] >= 0
@@ -156,7 +156,7 @@ class DraftRefineTask(GeneratingTask[DraftRefine, DraftRefineModel]):
             return model.logits(reading, model.refine(reading, batch["target"], batch["positions"], ctx), ctx)
 
         def at_masks(texts: tf.Tensor, _: Context) -> TokenLogits:
-            """The context is always the target, so a sample's tokens are scored by the same logits."""
+            """The masked input is always the reference, so labels from a sample reuse the same logits."""
             logits, positions = masked_logits(), batch["positions"]
             is_real = tf.gather(batch["target"], positions, batch_dims=1) >= 0
             tokens = tf.gather(texts, tf.minimum(positions, tf.shape(texts)[1] - 1), batch_dims=1)
@@ -176,7 +176,7 @@ class DraftRefineTask(GeneratingTask[DraftRefine, DraftRefineModel]):
     def rewrite(self, source: Any, tokens: Any, decode: Decode) -> ByPass:
         if not self.options.refine:
             return {"summary": tokens}
-        if decode.refine_margin == 1:  # no token can win by that much
+        if decode.refine_margin == 1:  # no probability can exceed another by more than 1
             return {"draft": tokens, "refine": tokens}
         return {"draft": tokens, "refine": self._refine(source, tokens, decode.refine_margin)}
 

@@ -1,4 +1,4 @@
-"""One sentence for many, by searching among averages of their latents (Iso et al. 2021)."""
+"""Summarize many texts in one sentence, by searching over averages of their latents (Iso et al. 2021)."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -17,7 +17,10 @@ _MOST_MEMBERS = 6
 def consensus(
     texts: Sequence[str], latents: np.ndarray, write: Callable[[np.ndarray], list[str]]
 ) -> tuple[str, list[int]]:
-    """The text with the best mean ROUGE-1 against all `texts`, and which latents [N, Z] gave it."""
+    """The decoded text with the best mean ROUGE-1 against `texts`, and the indices of the latents used.
+
+    `latents` is [N, Z], a row for each text.
+    """
     tried: dict[tuple[int, ...], tuple[float, str]] = {}
 
     def best_of(subsets: Sequence[tuple[int, ...]]) -> list[tuple[int, ...]]:

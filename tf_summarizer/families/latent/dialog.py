@@ -23,23 +23,23 @@ from tf_summarizer.results import OnProgress, Result
 from tf_summarizer.training.loss import Batch, Term
 
 log = logging.getLogger("tf_summarizer")
-_JITTER = 0.1  # around a point between the two latents
+_JITTER = 0.1  # the standard deviation of the noise added to an interpolated latent
 
 
 def _distance(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
-    """For each latent unit. The constant keeps the gradient finite at zero."""
+    """Root mean square distance over the latent units. The constant keeps the gradient finite at zero."""
     return tf.sqrt(tf.reduce_mean(tf.square(first - second), -1) + 1e-12)
 
 
 def spread(latents: tf.Tensor, real: tf.Tensor, limit: float) -> tf.Tensor:
-    """The sum over real rows [B] of the distance to the nearest other one, each at most `limit`."""
+    """Each real row's distance to its nearest neighbour in the batch, capped at `limit`, and summed."""
     others = real[:, None] & real & (tf.eye(tf.size(real)) == 0)
     nearest = tf.reduce_min(tf.where(others, _distance(latents[:, None], latents), limit), 1)
     return tf.reduce_sum(tf.where(tf.reduce_any(others, 1), tf.minimum(nearest, limit), 0.0))
 
 
 class DialogTask(LatentTask[Dialog, SpaceFusion]):
-    """An example also has the `response` in the encoder's own tokens."""
+    """Besides `source` and `target`, an example has `response`: the target in the encoder's tokens."""
 
     def build(self) -> SpaceFusion:
         encoder, decoder = self._architectures()
@@ -54,7 +54,7 @@ class DialogTask(LatentTask[Dialog, SpaceFusion]):
         self.model.copy_top_layers()
 
     def _sources(self, records: Sequence[Record]) -> list[Encoded]:
-        """Cutting drops the oldest turns, and keeps the opening marker."""
+        """Join the turns with [SEP]. Truncation drops the oldest tokens, and keeps the opening [CLS]."""
         tokenizer, room = self.tokenizer, self.config.data.max_source_length - 1
         sources, separator = [], tokenizer.closing[-1]
         for record in records:
@@ -106,7 +106,7 @@ class DialogTask(LatentTask[Dialog, SpaceFusion]):
         return terms
 
     def with_source_of(self, other: Record, record: Record) -> None:
-        """The loss also reads the response itself. `measure` has the test that leaves that out."""
+        """Skip the swapped-source test, as the loss also encodes the response. `measure` has its own."""
 
     def _write(
         self, records: Sequence[Record], decode: Decode, on_progress: OnProgress, attention: bool
@@ -138,10 +138,10 @@ class DialogTask(LatentTask[Dialog, SpaceFusion]):
     def measure(
         self, records: Sequence[Record], results: Sequence[Result], on_progress: OnProgress
     ) -> dict[str, float]:
-        """The losses are for each token, under a context's mean latent."""
+        """Response scores, and the loss per token when decoding from a context's mean latent."""
         mean, targets = self.posteriors(records)[0], self._targets(records)
         tokens = sum(len(ids) - 1 for ids in targets)
-        # Rows that lie close in a file are turns of the same dialog.
+        # Shift by half the data, because nearby rows are often turns of the same dialog.
         contexts = {"response_nll": mean, "shuffled_response_nll": np.roll(mean, len(mean) // 2, 0)}
         losses = {
             name: float(self.text_losses(latents, targets, on_progress).sum() / tokens)

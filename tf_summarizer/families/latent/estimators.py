@@ -16,7 +16,7 @@ def _log_density(
 
 
 def kl(mean: np.ndarray, log_variance: np.ndarray) -> np.ndarray:
-    """Each posterior's divergence from the prior, [N]."""
+    """Each posterior's KL divergence from the prior, [N]."""
     return (mean**2 + np.exp(log_variance) - log_variance - 1).sum(1) / 2
 
 
@@ -26,9 +26,9 @@ def active_units(mean: np.ndarray) -> int:
 
 
 def mutual_information(mean: np.ndarray, log_variance: np.ndarray, points: np.ndarray) -> float:
-    """Between text and latent, in nats, from one sample [N, Z] of each posterior. It cannot pass ln N.
+    """Mutual information of text and latent, in nats, from one sample [N, Z] of each posterior.
 
-    Both densities are taken at the same points, which cancels most of the sampling noise.
+    It is at most ln N. Both densities are taken at the same points, which cancels most of the sampling noise.
     """
     aggregate = [
         _log_mean_exp(_log_density(points[start : start + _ROWS_AT_ONCE, None], mean, log_variance))

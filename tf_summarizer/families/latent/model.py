@@ -1,4 +1,4 @@
-"""BERT gives a Gaussian over Z latent units, and GPT-2 writes from a point in that space."""
+"""A text autoencoder: BERT encodes to a Gaussian over Z latent units, and GPT-2 decodes from a latent."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -48,7 +48,7 @@ class Autoencoder(Network):
         return mean, tf.zeros_like(mean) if self.options.deterministic else log_variance
 
     def posterior(self, source: tf.Tensor, ctx: Context) -> Gaussian:
-        """Of the model's input, ids [B, S]."""
+        """The posterior for source ids [B, S]."""
         return self._gaussian(self.encoder(source, ctx=ctx), source, ctx)
 
     def forward(self, batch: Mapping[str, tf.Tensor], ctx: Context) -> tf.Tensor:
@@ -100,7 +100,7 @@ class SpaceFusion(Autoencoder):
         )
 
     def posterior(self, source: tf.Tensor, ctx: Context) -> Gaussian:
-        """Of contexts [B, S], whose turns each end with the separator. The last speaker is segment 0."""
+        """The posterior for contexts [B, S]. Turns end with the separator; the last speaker is segment 0."""
         turns_left = tf.cumsum(tf.cast(tf.equal(source, self.separator), tf.int32), 1, reverse=True)
         has_two = self.encoder.segments is not None and self.encoder.segments.table.shape[0] > 1
         states = self._lower(source, (turns_left - 1) % 2 if has_two else None, ctx)

@@ -58,7 +58,10 @@ class LatentTask(GeneratingTask[Options, Model]):
     def _reconstruction(
         self, batch: Batch, outputs: Outputs, ctx: Context, copies: int = 1
     ) -> dict[str, Term]:
-        """Each target's loss, as the mean over `copies` latents, which the decoder holds in turn."""
+        """The reconstruction loss.
+
+        With `copies` latents for each target, stacked by row, it is their mean.
+        """
         target, smoothing = tf.tile(batch["target"], [copies, 1]), self.config.train.label_smoothing
         logits, labels, rows, _ = outputs["decoder"](target, ctx)
         nll = token_nll(logits, labels)

@@ -22,7 +22,7 @@ from tf_summarizer.training.loss import Batch, Term
 
 
 def beta(options: VAE, step: tf.Tensor | int, total_steps: int) -> tf.Tensor:
-    """In each cycle: zero, then a straight rise, then the peak."""
+    """The KL weight, annealed in cycles: zero, then a linear rise, then constant at `options.beta`."""
     phase = tf.cast(tf.cast(step, tf.int64) * options.cycles % total_steps / total_steps, tf.float32)
     if not options.beta_rise:
         return tf.where(phase >= options.beta_zero, options.beta, 0.0)
@@ -61,7 +61,7 @@ class VAETask(LatentTask[VAE, Autoencoder]):
         options = self.options
 
         def weight(ctx: Context) -> tf.Tensor | float:
-            # Validation always uses the peak, so that its losses compare across a cycle.
+            # Validation always uses the peak weight, so that its losses are comparable across a cycle.
             return beta(options, ctx.step, ctx.total_steps) if training else options.beta
 
         def logged_beta(batch: Batch, _: Outputs, ctx: Context) -> dict[str, Term]:

@@ -12,7 +12,7 @@ from tf_summarizer.errors import InputError
 
 
 class Episodes(Sequence[Example]):
-    """Corpora get equal shares, whatever their sizes. An episode depends only on the seed and its number.
+    """Each corpus gets equally many episodes. An episode depends only on the seed and its number.
 
     Its fields, such as `support_source` [S, support], have a column for each example.
     """
@@ -33,13 +33,13 @@ class Episodes(Sequence[Example]):
         return self._count
 
     def _sizes(self, members: np.ndarray) -> tuple[int, int]:
-        """A corpus too small for whole sets is shared between them in proportion."""
+        """The support and query sizes, both reduced in proportion if the corpus is too small."""
         both = min(self._support + self._query, len(members))
         support = min(max(both * self._support // (self._support + self._query), 1), both - 1)
         return support, both - support
 
     def members(self, number: int) -> tuple[np.ndarray, np.ndarray]:
-        """The support and query examples. Queries walk through a shuffled corpus, so each gets a turn."""
+        """Support and query indices. Queries cycle through the shuffled corpus, so every example is used."""
         turn, corpus = divmod(number, len(self._corpora))
         members = self._corpora[corpus]
         support, query = self._sizes(members)
@@ -52,7 +52,7 @@ class Episodes(Sequence[Example]):
         return self.at(range(self._count)[number], 0)
 
     def at(self, index: int, epoch: int) -> Example:
-        """Each epoch goes on where the last one stopped, so a large corpus is reached in time."""
+        """An epoch's episode. Numbering continues across epochs, so a large corpus is eventually covered."""
         support, query = self.members(index + epoch * self._count)
         episode = {}
         for role, indices, size in (

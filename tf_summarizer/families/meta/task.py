@@ -29,13 +29,13 @@ from tf_summarizer.results import OnProgress, Result
 from tf_summarizer.training.loss import Batch, Term
 from tf_summarizer.training.stages import Stage
 
-Offsets = dict[str, tf.Tensor]  # adapted weights less the shared ones, by name
+Offsets = dict[str, tf.Tensor]  # adapted weights minus the shared ones, by name
 _BETAS, _EPSILON = (0.9, 0.999), 1e-8
 _OFFSET = "offset/"
 
 
 class MetaTask(Task[Meta, keras.Model]):
-    """An episode is one example, and one micro-batch, since each has weights of its own."""
+    """The trainer sees an episode as one example. Each adapts its own weights, so a micro-batch holds one."""
 
     rows_at_once = 1
 
@@ -68,7 +68,7 @@ class MetaTask(Task[Meta, keras.Model]):
         return {"episodes": count_rows(batch["query_target"][:, :, 0])}
 
     def _means(self, batch: Batch, ctx: Context) -> dict[str, tf.Tensor]:
-        """The learner's terms on a batch of its own kind, and their weighted sum as `loss`."""
+        """The wrapped task's mean loss terms on an ordinary batch, and their weighted sum as `loss`."""
         counts, terms = self._learner.counts(batch), self._learner.losses(batch, ctx)
         means = {name: tf.math.divide_no_nan(term.total, counts[term.per]) for name, term in terms.items()}
         weighted = [term.weight * means[name] for name, term in terms.items() if term.weight is not None]
@@ -129,7 +129,7 @@ class MetaTask(Task[Meta, keras.Model]):
         return {side: tf.transpose(batch[f"{role}_{side}"][0]) for side in ("source", "target")}
 
     def prepare(self, batch: Batch, ctx: Context) -> Batch:
-        """In first order, the offsets are constants."""
+        """For first-order MAML, run the inner loop here, outside the gradient tape."""
         if self.options.second_order:
             return batch
         offsets, loss = self._inner_loop(self._set(batch, "support"), self.options.inner_steps, ctx)
@@ -168,7 +168,7 @@ class MetaTask(Task[Meta, keras.Model]):
         """The records to adapt on, and those to score."""
         if len(records) < 2:
             raise InputError("Meta needs two validation rows: one to adapt on and one to score. Add rows.")
-        # Rows held out of the training data are from several corpora, and a trial is within one.
+        # Held-out training rows can span several corpora. Adapt and score within the largest one.
         ((corpus, size),) = Counter(record.get("corpus") for record in records).most_common(1)
         records = [record for record in records if size < 2 or record.get("corpus") == corpus]
         count = min(self.options.support_size, len(records) // 2)

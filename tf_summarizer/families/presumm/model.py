@@ -40,7 +40,7 @@ class PreSummModel(BertDecoder):
         declare(self.topics, group="decoder")
 
     def read(self, source: tf.Tensor, ctx: Context, topic: tf.Tensor | None = None) -> Reading:
-        """`topic` [B, D] is a sample from the topic model. Without one, its mean is used."""
+        """Encode sources [B, S]. `topic` [B, D] is a sampled topic vector; None uses the posterior mean."""
         memory = self.encoder(source, ctx=ctx, segments=sentence_numbers(source, self.opening) % 2)
         reading = self._reading(source, memory, ctx)
         if self.topics is not None:

@@ -40,7 +40,7 @@ class PreSummTask(GeneratingTask[PreSumm, PreSummModel]):
             self.model.topics.spread_out()
 
     def _sources(self, records: Sequence[Record]) -> list[Encoded]:
-        """Each sentence between its own markers. Cutting keeps a closing one."""
+        """Wrap each sentence in [CLS] and [SEP]. A truncated source still ends with [SEP]."""
         (opening, *_), closing, limit = (
             self.tokenizer.opening,
             self.tokenizer.closing[-1],

@@ -33,7 +33,7 @@ class Topics(Layer):
         self.word_table = self.weight("table", len(words), width, label="words")
 
     def spread_out(self) -> None:
-        """At the usual small start, all topics are the same flat distribution, and part only slowly."""
+        """Scale up the initial topic vectors. Small ones give near-uniform topics, which separate slowly."""
         self.topic_table.assign(self.topic_table.value * 50)
 
     def bag(self, ids: tf.Tensor) -> tf.Tensor:
@@ -50,7 +50,7 @@ class Topics(Layer):
         )
 
     def mixtures(self, latent: tf.Tensor, ctx: Context) -> tf.Tensor:
-        """[B, K] to each group's shares of its topics, [B, G, K / G]."""
+        """Latents [B, K] to topic proportions within each group, [B, G, K / G]."""
         logits = self.mixer(latent, ctx=_in_float32(ctx))
         return tf.nn.softmax(tf.reshape(logits, [-1, self.groups, self.count // self.groups]))
 
@@ -60,7 +60,7 @@ class Topics(Layer):
         return tf.nn.softmax(tf.matmul(topics, words, transpose_b=True) * self.width**-0.5)
 
     def log_probabilities(self, mixtures: tf.Tensor, ctx: Context) -> tf.Tensor:
-        """Of each word under each group, [B, G, W]."""
+        """The log-probability of each word under each group's topic mixture, [B, G, W]."""
         words = tf.reshape(self.words(ctx), [self.groups, self.count // self.groups, -1])
         return tf.math.log(tf.einsum("bgk,gkw->bgw", mixtures, words) + 1e-12)
 

@@ -36,7 +36,7 @@ class Vectors(Layer):
 
 
 class GruGenerator(Layer):
-    """It takes both vectors [B, 2 * size] where GPT-2 takes a latent."""
+    """A GRU decoder with `Gpt2`'s interface. Its latent is the user and item vectors, [B, 2 * size]."""
 
     def __init__(self, vocabulary: int, width: int, options: ReviewGenerator) -> None:
         super().__init__("decoder", width)
@@ -62,7 +62,7 @@ class GruGenerator(Layer):
         declare(self, group="decoder")
 
     def _read(self, vectors: tf.Tensor, ctx: Context) -> dict[str, tf.Tensor]:
-        """What stays the same along the text, a row for each review."""
+        """The conditioning that is constant over a text, with a row for each review."""
         if self.mode == "aspect":
             return {"interest": tf.nn.softmax(tf.cast(self.interest(vectors, ctx=ctx), tf.float32))}
         if self.mode == "none":
@@ -71,7 +71,7 @@ class GruGenerator(Layer):
         return {"user": self.user(user, ctx=ctx), "item": self.item(item, ctx=ctx)}
 
     def _condition(self, state: tf.Tensor, reading: Mapping[str, tf.Tensor], ctx: Context) -> tf.Tensor:
-        """The mix of user and item, [N, D], that states [N, D] ask for."""
+        """Blend the user and item vectors, [N, D], with a weight computed from the GRU's states [N, D]."""
         user, item = reading["user"], reading["item"]
         if self.mode == "gate":
             lead = self.gate(state, ctx=ctx)
@@ -90,7 +90,7 @@ class GruGenerator(Layer):
         reading: Mapping[str, tf.Tensor],
         ctx: Context,
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """A state is the GRU's own and the mix that its next input gets, both [N, D]."""
+        """One step. The state is the hidden state and the user-item blend for the next input, both [N, D]."""
         hidden = self.gru.advance(state[0], self.gru.entry(word + state[1], ctx=ctx), ctx)
         return hidden, self._condition(hidden, reading, ctx) if "user" in reading else state[1]
 
@@ -106,7 +106,7 @@ class GruGenerator(Layer):
     def _outputs(
         self, state: tuple[tf.Tensor, tf.Tensor], interest: tf.Tensor | None, ctx: Context
     ) -> tf.Tensor:
-        """Flat states [N, D] to what `logits` takes. The mix reaches the output directly too."""
+        """Flat states [N, D] to the input of `logits`. The user-item blend is added as a skip connection."""
         outputs = ctx.dropout(self.norm(state[0], ctx=ctx) + state[1], self.rate, "decoder.outputs")
         return outputs if interest is None else tf.concat([outputs, tf.cast(interest, ctx.dtype)], 1)
 
@@ -179,7 +179,7 @@ class ReviewModel(Network):
             declare(self.to_latent, group="latent")
 
     def condition(self, source: tf.Tensor, ctx: Context) -> tf.Tensor:
-        """Rows of the two tables [B, 2] to what the decoder takes."""
+        """User and item indices [B, 2] to the decoder's conditioning vector."""
         if self.vectors is None:
             return tf.zeros([tf.shape(source)[0], 1], ctx.dtype)
         vectors = self.vectors(source, ctx=ctx)

@@ -72,7 +72,7 @@ class Bart(EncoderDecoder):
         states = self.words(ids, ctx=ctx)
         if self.word_scale:
             states *= self.word_scale
-        # Only padding can lie past the table.
+        # Clamping is safe, because only padding can have a position past the table's end.
         offsets = inputs.table(tf.minimum(positions, self.max_length - 1) + _FIRST_POSITION, ctx=ctx)
         states = inputs.norm(states + tf.tile(offsets, [tf.shape(ids)[0], 1]), ctx=ctx)
         return ctx.dropout(states, self.encoder.block_config.dropout, inputs.name)

@@ -116,12 +116,12 @@ class Bert(Layer):
 
 
 def sentence_numbers(ids: tf.Tensor, opening: int) -> tf.Tensor:
-    """For ids [B, S] whose sentences each start with `opening`: each token's sentence, and -1 at padding."""
+    """Each token's sentence index [B, S], or -1 at padding. Sentences start with the id `opening`."""
     return tf.where(ids >= 0, tf.cumsum(tf.cast(tf.equal(ids, opening), tf.int32), 1) - 1, -1)
 
 
 def pool(states: tf.Tensor, members: tf.Tensor, pooling: str) -> tf.Tensor:
-    """Flat states [B * S, D] to [B, N, D]: the mean or the first of each span in `members` [B, N, S]."""
+    """Pool flat states [B * S, D] over the spans `members` [B, N, S], by mean or first token: [B, N, D]."""
     weights = tf.cast(members, tf.float32)
     if pooling == "cls":
         weights *= tf.cast(tf.equal(tf.cumsum(weights, 2), 1), tf.float32)

@@ -1,4 +1,4 @@
-"""GPT-2, which a latent vector can steer in Optimus's two ways (Li et al. 2020)."""
+"""GPT-2, optionally conditioned on a latent vector as in Optimus (Li et al. 2020)."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -64,7 +64,7 @@ class Gpt2(Layer):
         declare(self.to_memory, self.to_embedding, group="latent", is_published=False)
 
     def _read(self, latent: tf.Tensor, ctx: Context) -> dict[str, Any]:
-        """Latents [B, Z] as one slot for each layer, which is both key and value, and as an added input."""
+        """Project latents [B, Z] to one extra key-value slot per layer, and to an offset for the inputs."""
         rows, block_config, layers = tf.shape(latent)[0], self.block_config, len(self.stack.blocks)
         latent, slots = tf.cast(latent, ctx.dtype), int(self.to_memory is not None)
         size = [rows, layers, block_config.heads, slots, block_config.width // block_config.heads]

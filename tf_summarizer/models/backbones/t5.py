@@ -24,7 +24,7 @@ def _buckets(count: int, reach: int, both_ways: bool) -> np.ndarray:
     count //= 2 if both_ways else 1
     gaps = np.abs(distances) if both_ways else np.maximum(-distances, 0)
     exact = count // 2
-    # The nudge keeps a gap that lies exactly on a boundary from rounding down.
+    # The 1e-9 keeps a distance that lies exactly on a bucket boundary from rounding down.
     far = exact + np.log(np.maximum(gaps, 1) / exact) / math.log(reach / exact) * (count - exact) + 1e-9
     buckets = np.where(gaps < exact, gaps, np.minimum(far.astype(int), count - 1))
     return (buckets + count * (both_ways & (distances > 0))).astype(np.int32)
