@@ -37,7 +37,13 @@ setup(
     long_description_content_type="text/markdown",
     license="MIT",
     python_requires=">=3.11",
-    packages=find_packages(include=["tf_summarizer*"]),
+    # The shipped configs stay at the top level, and are installed inside the package.
+    packages=[
+        *find_packages(include=["tf_summarizer*"]),
+        "tf_summarizer.configs",
+        "tf_summarizer.configs.paper",
+    ],
+    package_dir={"tf_summarizer.configs": "configs"},
     package_data={"tf_summarizer": ["py.typed", "config/*.pyi"]},
     install_requires=[
         "tensorflow>=2.22",

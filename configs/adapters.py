@@ -1,6 +1,6 @@
 """Train adapters for t5-small in the ordinary way, on one corpus or several, on a laptop.
 
-tf-summarizer train --config configs/adapters.py --set 'data.train=["A", "B", "C"]'
+tf-summarizer train --config adapters --set 'data.train=["A", "B", "C"]'
 
 It makes as many passes over examples as configs/meta.py does, so that the two can be compared.
 """

@@ -1,6 +1,6 @@
 """Varied responses to a dialog, from MiniLM and distilgpt2, on a laptop.
 
-tf-summarizer train --config configs/dialog.py --set data.train=FILE
+tf-summarizer train --config dialog --set data.train=FILE
 
 It learns sooner from a VAE run: add --set train.init_from=runs/vae.
 """

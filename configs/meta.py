@@ -1,6 +1,6 @@
 """Meta-train adapters for t5-small on several corpora, on a laptop. Then adapt them to a few examples.
 
-tf-summarizer train --config configs/meta.py --set 'data.train=["A", "B", "C"]' --set data.validation=D
+tf-summarizer train --config meta --set 'data.train=["A", "B", "C"]' --set data.validation=D
 tf-summarizer adapt runs/meta --data ten.jsonl --run-dir runs/mine
 """
 

@@ -1,6 +1,6 @@
 """Reviews from a user and an item, with a small GRU, on a laptop. One command runs both stages.
 
-tf-summarizer train --config configs/review.py --set data.train=FILE
+tf-summarizer train --config review --set data.train=FILE
 
 For GPT-2, add --set model.size=none --set model.pretrained=runs/vae --set train.learning_rate=1e-4.
 """

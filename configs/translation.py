@@ -1,6 +1,6 @@
 """Translate with a small model and a vocabulary for each language, both learned from your sentence pairs.
 
-tf-summarizer train --config configs/translation.py --set data.train=FILE
+tf-summarizer train --config translation --set data.train=FILE
 
 This size suits a toy language. For real ones, start from configs/paper/translation.py.
 """

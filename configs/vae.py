@@ -1,6 +1,6 @@
 """A latent space of sentences from MiniLM and distilgpt2, on a laptop.
 
-tf-summarizer train --config configs/vae.py --set data.train=FILE
+tf-summarizer train --config vae --set data.train=FILE
 """
 
 from tf_summarizer.config import VAE, Config, Data, Group, Monitor, Train

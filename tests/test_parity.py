@@ -102,7 +102,7 @@ def assert_close(ours, theirs, real):
 def check_encoder(name, reference):
     pretrained = fetch(str(name), "encoder", "this test")
     encoder = Bert("encoder", pretrained.architecture)
-    import_weights(encoder.weights, pretrained.weight_files, encoder.naming(), "test")
+    import_weights(encoder.weights, encoder.naming(), pretrained)
     ids = pad([text.ids for text in pretrained.tokenizer.encode(TEXTS, 190)])
     assert_close(
         encoder(tf.constant(ids), ctx=Context()), reference(**inputs(ids)).last_hidden_state, ids >= 0
@@ -122,7 +122,7 @@ def check_logits(name, reference):
 def check_gpt2(name, reference):
     pretrained = fetch(str(name), "decoder", "this test")
     model = Gpt2(pretrained.architecture)
-    import_weights(model.weights, pretrained.weight_files, model.naming(), "test")
+    import_weights(model.weights, model.naming(), pretrained)
     ids = pad([text.ids for text in pretrained.tokenizer.encode(TEXTS, 190)])
     states = model.teacher_force(tf.zeros([2, 1]), tf.constant(ids), Context())
     assert_close(model.logits(states, Context()), reference(**inputs(ids)).logits, ids >= 0)

@@ -75,7 +75,6 @@ def test_a_run_needs_neither_its_model_nor_its_scorer_to_be_there(trained, copy,
         ("train.replicas=2", "effective batch: 2 -> 4"),
         ("train.learning_rate=0.1", "train.learning_rate: 0.003 -> 0.1"),
         ("model.pretrained=another/vocabulary", "model.pretrained"),
-        ("decode.beam_size=1", "decode.beam_size"),
         ("data.train={train}[:9]", 'training data: "10 rows.* -> "9 rows'),
         ("data.validation={train}", "validation data"),
     ],
@@ -158,7 +157,7 @@ def test_a_model_that_ignores_its_input_is_reported(folders, files, capsys):
     task = support.new_task(support.config("seq2seq", folders, files))
     task.model.decoder.blocks[0].cross.out.kernel.assign(np.zeros((16, 32)))
     with on_screen():
-        metrics, _ = Validation(task, tfs.read_records(files["validation"]), None)(1, lambda _: None)
+        metrics, _ = Validation(task, tfs.read_records(files["validation"]))(1, lambda _: None)
     assert (metrics["distinct"], metrics["swapped_source_loss_gap"]) == pytest.approx((0.2, 0), abs=1e-5)
     warnings = capsys.readouterr().err
     assert "much alike" in warnings and "sources swapped" in warnings

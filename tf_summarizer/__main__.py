@@ -6,7 +6,18 @@ import sys
 from tf_summarizer._version import __version__
 from tf_summarizer.cli.running import exit_with
 
-_COMMANDS = ("train", "evaluate", "summarize", "check_data", "adapt", "rank", "export", "report")
+_COMMANDS = (
+    "train",
+    "evaluate",
+    "summarize",
+    "check_data",
+    "init",
+    "tune",
+    "adapt",
+    "rank",
+    "export",
+    "report",
+)
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 import itertools
 import json
 import logging
+from collections import Counter
 from collections.abc import Sequence
 
 from tf_summarizer.cli.arguments import Parser
@@ -27,6 +28,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     from tf_summarizer.cli.model_argument import ModelSource
     from tf_summarizer.data.batching import chunks
     from tf_summarizer.data.corpus import stream
+    from tf_summarizer.data.vocabulary import shown
     from tf_summarizer.workflows.latent_run import LatentRun
 
     source = ModelSource(options.model, options.set)
@@ -40,6 +42,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(json.dumps(result.to_dict(), ensure_ascii=False) if options.json else result.summary)
         return 0
     empty = cut = capped = unknown = unsupported = 0
+    unread: Counter[str] = Counter()
     for records in itertools.chain([first], batches):
         for result in run.summarize(records):
             print(
@@ -52,12 +55,23 @@ def main(arguments: Sequence[str] | None = None) -> int:
             cut += result.unread_tokens > 0
             unknown += bool(result.unknown)
             unsupported += bool(result.unsupported)
+            unread.update(result.unread_characters or ())
+    if unread:
+        log.warning(
+            "The model could not read these characters, so the summaries may be wrong where they matter: %s."
+            " Training on text that has them adds them.%s",
+            shown([character for character, _ in unread.most_common()]),
+            "" if options.json else " --json says where.",
+        )
     for count, what in (
         (empty, "Empty documents, which got empty summaries"),
-        (cut, "Documents with unread tokens (see decode.long_documents)"),
+        (cut, "Documents with unread tokens (--set decode.long_documents=chunk reads them whole)"),
         (unknown, "Rows with an unknown user or item, which got the average one"),
         (unsupported, "Summaries with a name or number that their source seems to lack"),
-        (capped, "Summaries cut at decode.max_length"),
+        (
+            capped,
+            "Summaries cut at decode.max_length (--set decode.whole_sentences=true drops their last part)",
+        ),
     ):
         if count:
             log.warning("%s: %d.%s", what, count, "" if options.json else " --json says which.")

@@ -11,7 +11,9 @@ from tf_summarizer.config import load_config
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = Parser("train", __doc__)
     start = parser.add_mutually_exclusive_group()
-    start.add_argument("--config", metavar="FILE", help="a Python file that defines `config`")
+    start.add_argument(
+        "--config", metavar="FILE", help="a Python file that defines `config`, or a name that `init` lists"
+    )
     start.add_argument(
         "--demo", action="store_true", help="fine-tune t5-small on 100 papers, in a few minutes"
     )

@@ -7,15 +7,16 @@ from tf_summarizer.errors import InputError
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, command: str, description: str | None) -> None:
+    def __init__(self, command: str, description: str | None, takes_settings: bool = True) -> None:
         super().__init__(prog=f"tf-summarizer {command}", description=description, allow_abbrev=False)
-        self.add_argument(
-            "--set",
-            action="append",
-            default=[],
-            metavar="KEY=VALUE",
-            help="override a config key, such as decode.beam_size=4",
-        )
+        if takes_settings:
+            self.add_argument(
+                "--set",
+                action="append",
+                default=[],
+                metavar="KEY=VALUE",
+                help="override a config key, such as decode.beam_size=4",
+            )
 
     def add_model(
         self, name: str = "MODEL", meaning: str = "a run directory, a Hugging Face name or a model folder"

@@ -3,8 +3,6 @@
 The data is ACLSum (Takeshita et al. 2024), which the `aclsum` package ships.
 """
 
-import json
-import logging
 import shlex
 import shutil
 import sys
@@ -14,14 +12,11 @@ from pathlib import Path
 
 from tf_summarizer.config import Config, Data, Decode, Monitor, Train
 from tf_summarizer.config.overrides import override
-from tf_summarizer.config.plain import flatten
 from tf_summarizer.data.cache import cache_folder
 from tf_summarizer.errors import InputError
-from tf_summarizer.results import text_table
 from tf_summarizer.system.storage import json_lines, write_whole
 
-log = logging.getLogger("tf_summarizer")
-_SCORES = ("rouge1", "rouge2", "rougeLsum", "bertscore")
+_EXAMPLES = 3
 
 
 def write_split(split: str, file: Path) -> str:
@@ -46,48 +41,42 @@ def config(overrides: Sequence[str]) -> Config:
         split: write_split(split, cache_folder() / "aclsum" / f"{split}.jsonl") for split in ("train", "val")
     }
     demo = Config(
-        data=Data(train=files["train"], validation=files["val"], max_target_length=64),
-        train=Train(epochs=3, batch_size=8, learning_rate=5e-4, log_every=3, eval_every=1000),
+        data=Data(
+            train=files["train"], validation=files["val"], max_target_length=64, extend_vocabulary=False
+        ),
+        train=Train(epochs=3, log_every=3, eval_every=1000),
         monitor=Monitor(weights={"bertscore": 0.5, "rouge": 0.5}),
-        decode=Decode(min_length=0, max_length=64, length_penalty=1.0),
+        decode=Decode(
+            min_length=0,
+            max_length=64,
+            length_penalty=1.0,
+            beam_size=4,
+            beam_stop="full",
+            no_repeat_ngram_size=3,
+        ),
     )
     return override(demo, overrides)
 
 
 def run(config: Config, run_dir: Path) -> None:
-    from tf_summarizer.run import load_pretrained
     from tf_summarizer.workflows import fit
+    from tf_summarizer.workflows.run_directory import RunDirectory
 
-    task = fit.train(config, run_dir)
-    if task is None:
+    if fit.train(config, run_dir) is None:
         return
-    from tf_summarizer.training.journal import read_metrics
+    from tf_summarizer.run import load_run
 
-    after = max((row for row in read_metrics(run_dir) if "score" in row), key=lambda row: row["score"])
-    predictions = (run_dir / "predictions" / f"step-{after['step']}.jsonl").read_bytes().splitlines()
-    log.info("Scoring the untrained model, with the same settings.")
-    same = [
-        f"{name}={value if isinstance(value, str) else json.dumps(value)}"
-        for name, value in flatten(task.config).items()
-        if name.startswith(("decode.", "monitor.", "data.max"))
-    ]
-    untrained = load_pretrained(str(config.model.pretrained), overrides=same)
-    before = untrained.evaluate(run_dir / "assets" / "validation.jsonl")
-
-    for old, new in zip(before.rows[:3], map(json.loads, predictions), strict=False):
-        texts = {"reference": new["references"][0], "before": old["summary"], "after": new["summary"]}
-        for label, text in texts.items():
+    records = RunDirectory(run_dir).validation_records()[:_EXAMPLES]
+    before = RunDirectory(run_dir).predictions("before") or []
+    for index, result in enumerate(load_run(run_dir).summarize(records)):
+        texts = {"reference": records[index]["summary"]} | (
+            {"before": before[index].summary} if before else {}
+        )
+        for label, text in (texts | {"after": result.summary}).items():
             print(textwrap.fill(text, 100, initial_indent=f"{label:<11}", subsequent_indent=" " * 11))
         print()
-    rows = {
-        "first sentence": before.baselines["lead"],
-        "before training": before.scores,
-        "after training": after,
-    }
-    title, names = f"{len(predictions)} validation papers", [name for name in _SCORES if name in after]
-    print(text_table([{title: label} | {name: row[name] for name in names} for label, row in rows.items()]))
     print(
-        f"\nThe model is in {run_dir}. Next, with your own file of documents and summaries:\n"
+        f"The model is in {run_dir}. Next, with your own file of documents and summaries:\n"
         f"  {_command()} check_data mine.csv\n"
         f"  {_command()} train --set data.train=mine.csv --run-dir runs/mine\n"
         f"  {_command()} summarize runs/mine new.csv"

@@ -25,7 +25,7 @@ def config_changes(before: Config, after: Config) -> list[Change]:
     old, new = flatten(before), flatten(after)
     free = keys_marked(after, "resumable")
     return [
-        Change(name, old[name], new[name], name in free)
+        Change(name, old[name], new[name], name in free or name.startswith("decode."))
         for name in old
         if name in new and old[name] != new[name]
     ]

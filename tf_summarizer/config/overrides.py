@@ -1,5 +1,6 @@
 """Config files and `--set KEY=VALUE`."""
 
+import difflib
 import json
 import runpy
 import traceback
@@ -12,6 +13,7 @@ from tf_summarizer.config.families import FAMILIES
 from tf_summarizer.config.plain import from_plain, to_plain
 from tf_summarizer.config.schema import alternatives, declared_types, describe_type, is_section, unknown
 from tf_summarizer.config.sections import Config
+from tf_summarizer.config.shipped import shipped_configs
 from tf_summarizer.errors import InputError
 
 _TRUTH = {
@@ -27,13 +29,28 @@ _TRUTH = {
 
 
 def load_config(path: str | Path | None = None, overrides: Sequence[str] = ()) -> Config:
-    """Run a config file (or take the defaults), then apply `KEY=VALUE` overrides."""
-    return override(Config() if path is None else _run_file(Path(path)), overrides)
+    """Run a config file, or the shipped config of that name, then apply `KEY=VALUE` overrides."""
+    return override(Config() if path is None else _run_file(_find(Path(path))), overrides)
+
+
+def _find(path: Path) -> Path:
+    if path.is_file():
+        return path
+    shipped = shipped_configs()
+    if path.as_posix() not in shipped:
+        nearest = difflib.get_close_matches(path.stem, shipped, n=1)
+        hint = (
+            f"Did you mean --config {nearest[0]}?"
+            if nearest
+            else "`tf-summarizer init` lists the shipped ones."
+        )
+        raise InputError(
+            f"The config file {path} does not exist, and no shipped config has that name. {hint}"
+        )
+    return shipped[path.as_posix()]
 
 
 def _run_file(path: Path) -> Config:
-    if not path.is_file():
-        raise InputError(f"The config file {path} does not exist. Check the path.")
     try:
         config = runpy.run_path(str(path)).get("config")
     except Exception as error:

@@ -39,6 +39,15 @@ def flatten(config: Config) -> dict[str, Any]:
     }
 
 
+def with_values(config: Config, values: Mapping[str, Any]) -> Config:
+    """`config` with these values, by their dotted keys."""
+    plain = to_plain(config)
+    for name, value in values.items():
+        section, _, key = name.partition(".")
+        plain[section][key] = value
+    return from_plain(plain)
+
+
 def keys_marked(config: Config, flag: str) -> dict[str, Any]:
     """The dotted keys that were declared with `flag`, such as "resumable", and the flag's value."""
     return {

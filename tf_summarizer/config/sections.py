@@ -3,10 +3,10 @@
 import dataclasses
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from tf_summarizer.config.families import FAMILIES, SMALL_ENCODER, Family
-from tf_summarizer.config.schema import Section, key
+from tf_summarizer.config.schema import Fallback, Section, key
 from tf_summarizer.errors import InputError
 
 Schedule = Literal["linear", "noam", "constant"]
@@ -28,8 +28,9 @@ class Data(Section):
     )
     source_column: str | None = key(None, "The documents' column. Unset: found by its name.", resumable=True)
     target_column: str | None = key(None, "The summaries' column. Unset: found by its name.", resumable=True)
-    max_source_length: int = key(512, "Tokens read of a document, markers included.", least=4)
-    max_target_length: int = key(128, "Tokens learned of a summary, markers included.", least=3)
+    max_source_length: int = key(Fallback(512), "Tokens read of a document, markers included.", least=4)
+    max_target_length: int = key(Fallback(128), "Tokens learned of a summary, markers included.", least=3)
+    extend_vocabulary: bool = key(True, "Add tokens for the training data's characters that the model lacks.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +60,7 @@ class Train(Section):
         None, "Split a micro-batch with more padded tokens than this.", least=1, resumable=True
     )
     group_by_length: bool = key(True, "Put examples of like length in the same update.")
-    epochs: int = key(3, "Passes over the data.", least=1, resumable=True)
+    epochs: int = key(Fallback(3), "Passes over the data.", least=1, resumable=True)
     max_steps: int | None = key(None, "Updates to make. Wins over `epochs`.", least=1, resumable=True)
     learning_rate: float | None = key(None, "The peak rate. Unset: one that suits the model.", above=0)
     schedule: Schedule = key("linear", "After warm-up: fall to zero, fall as 1/sqrt(step), or stay.")
@@ -95,7 +96,10 @@ class Train(Section):
     )
     log_every: int = key(10, "Updates between rows of `metrics.jsonl`.", least=1, resumable=True)
     eval_every: int | None = key(
-        None, "Updates between evaluations. Unset: each epoch.", least=1, resumable=True
+        None,
+        "Updates between evaluations. Unset: each epoch, or about 500 in a longer one.",
+        least=1,
+        resumable=True,
     )
     save_every: int | None = key(
         None, "Updates between saves. Unset: ten minutes' worth.", least=1, resumable=True
@@ -166,7 +170,7 @@ class Monitor(Section):
 
 @dataclass(frozen=True, kw_only=True)
 class Decode(Section):
-    """How text is generated. Unset keys come from the pretrained model's generation settings."""
+    """How text is generated. Training chooses unset keys from the data; an untrained model uses its own."""
 
     _prefix: ClassVar[str] = "decode."
 
@@ -199,17 +203,18 @@ class Decode(Section):
         None, "What to do past `data.max_source_length`. Unset: `chunk` for `Extractive`, or else `truncate`."
     )
     whole_sentences: bool = key(False, "Drop the unfinished sentence of a text cut at `max_length`.")
-    flag_unsupported: bool = key(
-        False, "List names and numbers that the source lacks. A heuristic.", resumable=True
-    )
-    batch_size: int = key(
-        32, "Documents decoded together; fewer when they pass 256 tokens.", least=1, resumable=True
-    )
-    xla: bool = key(False, "Compile the search with XLA.", resumable=True)
+    flag_unsupported: bool = key(False, "List names and numbers that the source lacks. A heuristic.")
+    batch_size: int = key(32, "Documents decoded together; fewer when they pass 256 tokens.", least=1)
+    xla: bool = key(False, "Compile the search with XLA.")
 
     @property
     def _samples(self) -> bool:
         return bool(self.temperature or self.top_k or self.top_p not in (None, 1))
+
+    def _shaping_text(self) -> dict[str, Any]:
+        """The keys that can change what is written."""
+        others = ("batch_size", "xla", "flag_unsupported")
+        return {name: value for name, value in dataclasses.asdict(self).items() if name not in others}
 
     def _greedy(self) -> "Decode":
         """The likeliest token each time, with no rule to help."""

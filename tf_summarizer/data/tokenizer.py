@@ -14,8 +14,10 @@ import tokenizers
 from tf_summarizer.data.detokenize import detokenize
 from tf_summarizer.errors import InputError
 
-# T5 writes "it ended ." and its tokenizer is set to close such gaps.
-_LOOSE_SPACE = re.compile(r" ' | (?=[.?!,]|n't|'(?:m|s|ve|re))")
+# T5 writes "it ended ." and its tokenizer is set to close such gaps. A dot that opens a word, as in ".5"
+# and ".NET", keeps its space. Python and RE2 read this alike, and it is replaced by its three groups.
+LOOSE_SPACE = r"( \.[0-9A-Za-z])| (') | ([.?!,]|n't|'(?:m|s|ve|re))"
+LINE_BREAK = "\u240a"  # stands for "\n", which most tokenizers turn into a space
 _OWN_MARKERS = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
 
 
@@ -38,6 +40,9 @@ class Tokenizer:
         self.unknown: int | None = markers["unknown"]
         self.mask: int | None = markers["mask"]
         self.special = frozenset(markers["special"])
+        # Characters that the tokenizer would lose, and the symbols that it is given in their place.
+        self.stand_ins: dict[str, str] = markers.get("stand_ins", {})
+        self._readable: dict[str, bool] = {}
         self.size = max(backend.get_vocab().values()) + 1
         self.is_wordpiece = isinstance(backend.model, tokenizers.models.WordPiece)
 
@@ -104,6 +109,8 @@ class Tokenizer:
     def split(self, texts: Sequence[str]) -> list[list[int]]:
         """Each text's ids, uncut and without markers."""
         markers = self.special - {self.unknown}
+        if self.stand_ins:
+            texts = [text.translate(str.maketrans(self.stand_ins)) for text in texts]
         rows = [row.ids for row in self._backend.encode_batch_fast(list(texts), add_special_tokens=False)]
         return [ids if markers.isdisjoint(ids) else self._spell_out(ids, markers) for ids in rows]
 
@@ -135,21 +142,39 @@ class Tokenizer:
 
     def decode(self, ids: Iterable[int], source: str = "") -> str:
         """Text without markers. WordPiece loses spacing and often case, which `source` helps to restore."""
-        text = [int(index) for index in ids if index >= 0 and index not in self.special]
+        spelled = self._spell(
+            [int(index) for index in ids if index >= 0 and index not in self.special], source
+        )
+        for pattern, character in self.restorations():
+            spelled = re.sub(pattern, character, spelled)
+        return spelled.strip()
+
+    def restorations(self) -> list[tuple[str, str]]:
+        """A pattern for each stand-in, with the character that it gives back."""
+        return [(symbol.replace(" ", " ?"), character) for character, symbol in self.stand_ins.items()]
+
+    def _spell(self, text: list[int], source: str) -> str:
         if not self.is_wordpiece:
             spelled = self._backend.decode(text).strip()
-            return (
-                _LOOSE_SPACE.sub(lambda gap: gap[0].strip(), spelled)
-                if self._markers.get("tidy")
-                else spelled
-            )
+            return re.sub(LOOSE_SPACE, r"\1\2\3", spelled) if self._markers.get("tidy") else spelled
         words = " ".join(self.pieces(text)).replace(" ##", "").removeprefix("##").split()
         spans = [span for _, span in self._backend.pre_tokenizer.pre_tokenize_str(source)]
-        return detokenize(words, source, spans, self._normalize)
+        return detokenize(words, source, spans, self.normalize)
 
-    def _normalize(self, word: str) -> str:
+    def normalize(self, word: str) -> str:
         normalizer = self._backend.normalizer
         return word if normalizer is None else normalizer.normalize_str(word).strip()
+
+    def unreadable(self, text: Iterable[str]) -> list[str]:
+        """The distinct characters that become the unknown token, in their order. Spaces do not count."""
+        characters = (
+            [] if self.unknown is None else [each for each in dict.fromkeys(text) if not each.isspace()]
+        )
+        new = [character for character in characters if character not in self._readable]
+        # WordPiece has one piece for a character that opens a word, and another for one inside it.
+        for character, ids in zip(new, self.split([f"{each} a{each}" for each in new]), strict=True):
+            self._readable[character] = self.unknown not in ids
+        return [character for character in characters if not self._readable[character]]
 
     def reserved(self, vocabulary: int) -> set[int]:
         """Ids below `vocabulary` that are no text: markers, spare entries and padding of the table."""

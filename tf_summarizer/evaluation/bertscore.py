@@ -160,7 +160,7 @@ class _Native:
 
         pretrained, layer = self._pretrained, self.layer
         encoder = Bert("scorer", pretrained.architecture)
-        import_weights(encoder.weights, pretrained.weight_files, encoder.naming(), pretrained.label)
+        import_weights(encoder.weights, encoder.naming(), pretrained)
         function = tf.function(
             lambda ids: tf.math.l2_normalize(encoder(ids, ctx=Context(), depth=layer), 1),
             input_signature=[tf.TensorSpec([None, None], tf.int32)],

@@ -9,6 +9,7 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
+from tf_summarizer.data.tokenizer import Tokenizer
 from tf_summarizer.errors import InputError
 from tf_summarizer.families.generation import GeneratingTask
 from tf_summarizer.models.roles import role_of
@@ -63,12 +64,30 @@ def _generation(task: GeneratingTask) -> dict[str, Any]:
     return settings
 
 
+def _apply_stand_ins(description: dict[str, Any], tokenizer: Tokenizer) -> None:
+    """We swap these characters in and out around the tokenizer. Here it must do so itself."""
+    swap_in = [
+        {"type": "Replace", "pattern": {"String": character}, "content": symbol}
+        for character, symbol in tokenizer.stand_ins.items()
+    ]
+    swap_out = [
+        {"type": "Replace", "pattern": {"Regex": pattern}, "content": character}
+        for pattern, character in tokenizer.restorations()
+    ]
+    normalizers = [*swap_in, description["normalizer"]]
+    decoders = [description["decoder"], {"type": "Fuse"}, *swap_out]
+    description["normalizer"] = {"type": "Sequence", "normalizers": [step for step in normalizers if step]}
+    description["decoder"] = {"type": "Sequence", "decoders": [step for step in decoders if step]}
+
+
 def _tokenizer(task: GeneratingTask, padding: int) -> dict[str, Any]:
     """Its two files. The general class takes tokenizer.json as it is, whatever the model."""
     tokenizer, (description, markers) = task.tokenizer, task.tokenizer.description()
     if description["post_processor"] is None:
         opening, closing = ([*tokenizer.pieces(ids), *ids] for ids in (tokenizer.opening, tokenizer.closing))
         description["post_processor"] = {"type": "BertProcessing", "cls": opening, "sep": closing}
+    if tokenizer.stand_ins:
+        _apply_stand_ins(description, tokenizer)
     roles = {"pad_token": padding, "eos_token": task.special_tokens.end, "unk_token": tokenizer.unknown}
     settings: dict[str, Any] = {
         role: tokenizer.pieces([index])[0] for role, index in roles.items() if index is not None

@@ -75,11 +75,11 @@ class GeneratingTask(Task[Options, Model]):
         return getattr(self.model, "max_length", None)
 
     def _attention(self, source: np.ndarray, texts: ByPass) -> ByPass:
-        """Each stage's attention [B, T, S] as it wrote the T tokens after the start marker."""
+        """Each pass's attention [B, T, S] as it wrote the T tokens after the start marker."""
         raise NotImplementedError
 
     def rewrite(self, source: Any, tokens: Any, decode: Decode) -> ByPass:
-        """Each stage's ids [B, L], from the search's. The last stage's are the summary."""
+        """Each pass's ids [B, L], from the search's. The last pass's are the summary."""
         return {"summary": tokens}
 
     def check_decode(self, decode: Decode) -> None:
@@ -211,28 +211,27 @@ class GeneratingTask(Task[Options, Model]):
             source = pad(rows, widths[indices[0]])
             found = run_search(source, lengths, seeds)
             tokens = found.tokens.numpy()
-            stages = self.rewrite(source, tokens[:, : max(2, (tokens >= 0).sum(1).max())], decode)
-            texts = {stage: np.asarray(ids) for stage, ids in stages.items()}
+            passes = self.rewrite(source, tokens[:, : max(2, (tokens >= 0).sum(1).max())], decode)
+            texts = {name: np.asarray(ids) for name, ids in passes.items()}
             return texts, found.capped.numpy(), self._attention(source, texts) if attention else {}
 
         batches = by_length(widths, decode.batch_size, decode.batch_size * _TOKENS_PER_ROW)
         for indices, (texts, capped, maps) in overlapped(generate, batches):
             for row, index in enumerate(indices):
                 record = records[index]
-                stages = {
-                    stage: self.target_tokenizer.decode(ids[row], record["document"])
-                    for stage, ids in texts.items()
+                passes = {
+                    name: self.target_tokenizer.decode(ids[row], record["document"])
+                    for name, ids in texts.items()
                 }
                 labelled = {
-                    stage: self._label(maps[stage][row], sources[index].ids, texts[stage][row])
-                    for stage in maps
+                    name: self._label(maps[name][row], sources[index].ids, texts[name][row]) for name in maps
                 }
                 yield (
                     index,
                     Result(
                         id=record["id"],
-                        summary=list(stages.values())[-1],
-                        draft=stages.get("draft"),
+                        summary=list(passes.values())[-1],
+                        draft=passes.get("draft"),
                         stop_reason="max_length" if capped[row] else "end",
                         unread_tokens=sources[index].unread,
                         attention=labelled or None,

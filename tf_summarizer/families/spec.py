@@ -38,6 +38,7 @@ class Spec(Generic[Options]):
     takes: ClassVar[tuple[str, ...]] = ()  # the parts that it can take from another, the largest first
     exports: ClassVar[tuple[str, ...]] = ()  # the formats that can hold it
     writes_text: ClassVar[bool] = True  # false if it only chooses among the source's sentences
+    has_new_decoder: ClassVar[bool] = False  # even on a published encoder, it must learn to write
     marks_sentences: ClassVar[bool] = False  # each source sentence has its own [CLS] and [SEP]
     has_attention: ClassVar[bool] = False  # `summarize(attention=True)` works
     has_latent_space: ClassVar[bool] = False  # its run can encode texts and decode latents
@@ -114,6 +115,12 @@ class Spec(Generic[Options]):
     def learning_rate(self, pretrained: Pretrained) -> float:
         """The peak rate without adapters."""
         return _RANDOM_START_RATE if pretrained.is_random else pretrained.model_type.learning_rate
+
+    def training_need(self, pretrained: Pretrained) -> float:
+        """How much training it needs, where fine-tuning a whole published model needs 1."""
+        if pretrained.trained:
+            return 1
+        return 10 if pretrained.is_random else 3 if self.has_new_decoder else 1
 
     def decode_defaults(self, pretrained: Pretrained) -> dict[str, Any]:
         """The `decode` keys in which the family differs from plain greedy search."""

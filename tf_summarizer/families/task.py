@@ -169,6 +169,11 @@ class Task(abc.ABC, Generic[Options, Model]):
             parts = [objective(batch, outputs, ctx) for objective in self.objectives(ctx.training)]
         return {name: term for terms in parts for name, term in terms.items()}
 
+    def use_decode(self, decode: Decode) -> None:
+        """Make these the settings of its config."""
+        for task in (self, self.for_evaluation().task):
+            task.config = dataclasses.replace(task.config, decode=task.resolve(decode))
+
     def resolve(self, decode: Decode) -> Decode:
         """`decode` with its unset keys filled in, and checked."""
         decode = self.spec.resolve(dataclasses.replace(self.config, decode=decode), self.pretrained).decode
@@ -180,7 +185,8 @@ class Task(abc.ABC, Generic[Options, Model]):
     ) -> list[Result]:
         """One result for each record, in order. The family never sees the targets."""
         if attention and not self.spec.has_attention:
-            raise InputError(f"{self.spec.name} has no attention over its input. Leave that option out.")
+            fix = "Leave that option out." if self.spec.writes_text else "Its results have sentence_scores."
+            raise InputError(f"{self.spec.name} has no attention over its input. {fix}")
         hidden = ("summary", "references", "labels")
         readable = [
             {name: value for name, value in record.items() if name not in hidden}
@@ -192,6 +198,13 @@ class Task(abc.ABC, Generic[Options, Model]):
         if decode.flag_unsupported:
             found = [
                 dataclasses.replace(result, unsupported=unsupported(result.summary, record["document"]))
+                for result, record in zip(found, readable, strict=True)
+            ]
+        if self.options._rows != "reviews":  # their input is two ids, and no text
+            found = [
+                dataclasses.replace(
+                    result, unread_characters=self.tokenizer.unreadable(record["document"]) or None
+                )
                 for result, record in zip(found, readable, strict=True)
             ]
         results = iter(found)

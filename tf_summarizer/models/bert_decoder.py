@@ -40,6 +40,7 @@ class BertDecoder(Network):
         self.head = Embedding("decoder.head", vocabulary, block_config.width)
         self.output_bias = self.head.weight("bias", vocabulary)
         self.pointer = Pointer("decoder.pointer", block_config.width) if copy else None
+        declare(self.head, by_token=True)
         declare(self.decoder, self.head, self.pointer, group="decoder")
 
     def read(self, source: tf.Tensor, ctx: Context) -> Reading:

@@ -23,6 +23,7 @@ class Role:
     is_adapter: bool = False
     is_published: bool = True  # false for what we add to a backbone, which its files cannot hold
     can_grow: bool = False  # a table that may have more rows than the one it is loaded from
+    by_token: bool = False  # it has a row for each token of the vocabulary
 
 
 def role_of(variable: keras.Variable) -> Role:

@@ -3,17 +3,19 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import keras
 import ml_dtypes  # noqa: F401  (teaches NumPy to read bfloat16 files)
 import numpy as np
 
+from tf_summarizer.data.vocabulary import NewTokens
 from tf_summarizer.errors import InputError
 from tf_summarizer.models.roles import role_of
+from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.pretrained.fetching import open_tensors
 
 _FUSED = ("query", "key", "value")
+_ALIKE, _UNRELATED = 0.8, 0.6  # their squares sum to 1, so a new row is about as long as an old one
 
 
 @dataclass(frozen=True)
@@ -41,14 +43,33 @@ def fit_rows(variable: keras.Variable, values: np.ndarray) -> np.ndarray:
     return values[np.minimum(np.arange(variable.shape[0]), len(values) - 1)]
 
 
+def with_new_tokens(variable: keras.Variable, values: np.ndarray, new_tokens: NewTokens) -> np.ndarray:
+    """A table [V, D] or a bias [V], with a first row for each new token.
+
+    A row is a mix of its lookalikes' and of an unrelated token's. Without the second, the model could hardly
+    learn to tell "ź" from "z", since an update moves a row by a tiny share of its length. Both are taken
+    relative to the table's mean, so that the new token starts no likelier than an ordinary one.
+    """
+    if not (role_of(variable).by_token and new_tokens):
+        return values
+    grown = np.zeros((max(len(values), max(new_tokens) + 1), *values.shape[1:]), np.float32)
+    grown[: len(values)] = values
+    centre = values.mean(0)
+    for token, lookalikes in new_tokens.items():
+        unrelated = values[np.random.default_rng(token).integers(min(new_tokens.keys() | {len(values)}))]
+        grown[token] = (
+            centre + _ALIKE * (values[lookalikes].mean(0) - centre) + _UNRELATED * (unrelated - centre)
+        )
+    return grown
+
+
 def _canonical(name: str) -> str:
     name = re.sub(r"^(model|bert|roberta|distilbert)\.|^transformer\.(?!layer)", "", name)
     return re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", name))
 
 
-def import_weights(
-    variables: list[keras.Variable], files: Sequence[Path], naming: Naming, label: str
-) -> None:
+def import_weights(variables: list[keras.Variable], naming: Naming, pretrained: Pretrained) -> None:
+    files, label = pretrained.weight_files, pretrained.label
     stored = {_canonical(name): (file, name) for name, file in open_tensors(files, label).items()}
     accounted = {alias for aliases in naming.aliases.values() for alias in aliases}
     for variable in variables:
@@ -73,6 +94,7 @@ def import_weights(
             values = {"kernel": values.T, "bias": values.ravel()}.get(kind, values)
         elif (part := layer.rpartition(".")[2]) in _FUSED:
             values = np.array_split(values, 3, -1)[_FUSED.index(part)]
+        values = with_new_tokens(variable, values, pretrained.new_tokens)
         if naming.grown:
             values = fit_rows(variable, values)
         if values.shape != tuple(variable.shape):

@@ -3,13 +3,15 @@
 import dataclasses
 import json
 import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from tf_summarizer.data.tokenizer import Tokenizer
+from tf_summarizer.data.vocabulary import NewTokens, extended
 from tf_summarizer.errors import InputError
-from tf_summarizer.pretrained.model_types import MODEL_TYPES, ModelType
+from tf_summarizer.pretrained.model_types import MODEL_TYPES, ModelType, first_position
 
 RANDOM = "random weights"  # the label of a model that no one has trained
 
@@ -36,6 +38,7 @@ class Pretrained:
     stats: DataStats = field(default_factory=DataStats)
     trained: bool = False  # whether all the weights come from an earlier run
     wrapped: dict[str, Any] | None = None  # that run's `model` section, for a family that wraps it
+    new_tokens: NewTokens = field(default_factory=dict)  # added for this run; its first weights lack them
 
     @property
     def is_random(self) -> bool:
@@ -50,9 +53,28 @@ class Pretrained:
         """The model whose tokenizer spells the output."""
         return self.target or self
 
+    @property
+    def max_length(self) -> int:
+        """The most tokens that it has positions for. T5 has no such table, and was trained on 512."""
+        if "max_position_embeddings" in self.architecture:
+            return self.architecture["max_position_embeddings"] - first_position(self.architecture)
+        return self.architecture.get("n_positions", 512)
+
     def as_new_part(self, target: "Pretrained | None") -> "Pretrained":
         """This backbone as one part of a new model, without what its earlier run added."""
         return dataclasses.replace(self, target=target, stats=DataStats(), trained=False, wrapped=None)
+
+    def with_characters(self, characters: Sequence[str]) -> "Pretrained":
+        """With tokens for these. T5's table has a few spare rows, and any table can grow."""
+        if not characters:
+            return self
+        tokenizer, new_tokens = extended(self.tokenizer, characters)
+        architecture = self.architecture | {
+            "vocab_size": max(self.architecture["vocab_size"], tokenizer.size)
+        }
+        return dataclasses.replace(
+            self, tokenizer=tokenizer, architecture=architecture, new_tokens=new_tokens
+        )
 
     def with_stats(self, **stats: Any) -> "Pretrained":
         return dataclasses.replace(self, stats=dataclasses.replace(self.stats, **stats))

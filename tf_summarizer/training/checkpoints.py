@@ -23,6 +23,7 @@ from tf_summarizer.system.storage import flush_to_disk, with_retries
 
 log = logging.getLogger("tf_summarizer")
 Variables = Mapping[str, tf.Variable]
+Scores = Mapping[int, float]  # by step: scores under later decoding settings, which replace the saved ones
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 _KEPT = 2  # the newest, and one to fall back to
 
@@ -101,13 +102,13 @@ def all_steps(run: Path) -> list[int]:
     return sorted({*saved_steps(run / "best"), *saved_steps(run / "checkpoints")})
 
 
-def _candidates(run: Path, choice: str | int) -> list[tuple[Path, int]]:
+def _candidates(run: Path, choice: str | int, rescored: Scores) -> list[tuple[Path, int]]:
     """The checkpoints that would serve, the most fitting first."""
     best, latest = run / "best", run / "checkpoints"
     scores = {}
     for step in saved_steps(best) if choice == "best" else ():
         try:
-            scores[step] = read(best, step)["score"]
+            scores[step] = rescored.get(step, read(best, step)["score"])
         except Unreadable as error:
             log.warning("%s It is passed over.", error.cause)
     if scores:
@@ -120,26 +121,30 @@ def _candidates(run: Path, choice: str | int) -> list[tuple[Path, int]]:
     return [(folder, step) for folder in (best, latest) for step in saved_steps(folder) if step == choice]
 
 
-def load_weights(run: Path, choice: str | int, weights: Variables) -> int:
+def load_weights(run: Path, choice: str | int, weights: Variables, rescored: Scores | None = None) -> int:
     """Fill `weights` from "best", "latest" or a step, and return the step. It writes nothing."""
-    return _load(run, choice, lambda folder, step: read(folder, step, weights=weights)["step"])
+    return _load(
+        run, choice, rescored or {}, lambda folder, step: read(folder, step, weights=weights)["step"]
+    )
 
 
-def load_arrays(run: Path, choice: str | int) -> tuple[int, dict[str, np.ndarray]]:
+def load_arrays(
+    run: Path, choice: str | int, rescored: Scores | None = None
+) -> tuple[int, dict[str, np.ndarray]]:
     """The step and the weights by name, from which a new model takes those that fit."""
 
     def arrays(folder: Path, step: int) -> tuple[int, dict[str, np.ndarray]]:
         with _opened(folder / f"ckpt-{step}") as reader:
             return step, {name: reader.get_tensor(key) for name, key in _keys(reader, "weights").items()}
 
-    return _load(run, choice, arrays)
+    return _load(run, choice, rescored or {}, arrays)
 
 
-def _load(run: Path, choice: str | int, take: Callable[[Path, int], Any]) -> Any:
+def _load(run: Path, choice: str | int, rescored: Scores, take: Callable[[Path, int], Any]) -> Any:
     for tries_left in (2, 1, 0):
         before = all_steps(run)
         try:
-            for place, (folder, step) in enumerate(candidates := _candidates(run, choice), 1):
+            for place, (folder, step) in enumerate(candidates := _candidates(run, choice, rescored), 1):
                 try:
                     return take(folder, step)
                 except Unreadable as error:

@@ -1,5 +1,6 @@
 """Ranking evaluations, and deciding when to stop."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from tf_summarizer.config import Monitor
@@ -23,6 +24,11 @@ class Progress:
         self.evaluated_step = self.step
         self.since_best = 0 if not self.best or score > self.best[0][1] else self.since_best + 1
         self.best = sorted([*self.best, (self.step, score)], key=lambda entry: (-entry[1], entry[0]))[:keep]
+
+    def rescore(self, scores: Mapping[int, float]) -> None:
+        """Replace the scores of these steps, and rank again."""
+        entries = [(step, scores.get(step, score)) for step, score in self.best]
+        self.best = sorted(entries, key=lambda entry: (-entry[1], entry[0]))
 
     def may_evaluate(self, monitor: Monitor) -> bool:
         limit = monitor.start_when_loss_below

@@ -7,18 +7,41 @@ from typing import TYPE_CHECKING
 from tf_summarizer.config import Config, Train
 from tf_summarizer.config.changes import check_same_shape
 from tf_summarizer.config.overrides import override
+from tf_summarizer.config.plain import flatten, with_values
 from tf_summarizer.evaluation.user_metrics import built_in_scores
+from tf_summarizer.workflows.run_directory import SET_AFTERWARDS, RunDirectory
 from tf_summarizer.workflows.warm_start import WarmStart
 
 if TYPE_CHECKING:
     from tf_summarizer.families.task import Task
 
 _EPOCHS = 5
+_FROM_THE_DATA = (
+    *("data.max_source_length", "data.max_target_length", "decode.min_length", "decode.max_length"),
+    *("decode.no_repeat_ngram_size", "decode.length_penalty", "decode.beam_stop"),
+)
 
 
-def adaptation_config(task: "Task", label: str, overrides: Sequence[str] = ()) -> Config:
+def _without_earlier_choices(task: "Task", directory: RunDirectory | None) -> Config:
+    """Settings that came from other data, or with a published model, are left to be chosen again."""
+    config, unset = task.config, flatten(Config())
+    if directory is None:
+        own, published = (
+            flatten(config),
+            flatten(task.spec.resolve(Config(model=config.model), task.pretrained)),
+        )
+        names = [name for name in _FROM_THE_DATA if own[name] == published[name]]
+    else:
+        chosen = directory.notes().chosen
+        names = [name for name in _FROM_THE_DATA if chosen.get(name) not in (None, SET_AFTERWARDS)]
+    return with_values(config, {name: unset[name] for name in names})
+
+
+def adaptation_config(
+    task: "Task", label: str, overrides: Sequence[str] = (), directory: RunDirectory | None = None
+) -> Config:
     """Adam at a constant rate, with one evaluation at the end."""
-    config = task.for_evaluation().task.config
+    config = _without_earlier_choices(task.for_evaluation().task, directory)
     train = Train(
         **task.spec.adaptation(config.train),
         epochs=_EPOCHS,

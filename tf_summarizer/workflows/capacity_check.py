@@ -11,14 +11,13 @@ from tf_summarizer.config import Config
 from tf_summarizer.data.corpus import Corpus
 from tf_summarizer.data.reading import Record
 from tf_summarizer.errors import InputError
-from tf_summarizer.families.registry import spec_of
 from tf_summarizer.families.task import Task
 from tf_summarizer.training.capacity import Capacity, overfit
 from tf_summarizer.training.devices import Devices
 from tf_summarizer.training.feed import update_size
 from tf_summarizer.training.step import TrainStep
 from tf_summarizer.workflows.first_weights import initialize, task_on_devices
-from tf_summarizer.workflows.warm_start import warm_start
+from tf_summarizer.workflows.planning import plan_new_run
 
 log = logging.getLogger("tf_summarizer")
 _CANDIDATES = 200
@@ -68,8 +67,8 @@ def _choose(task: Task, sample: list[Record]) -> dict[str, Record]:
 def check_capacity(config: Config, corpus: Corpus) -> Capacity:
     devices = Devices(config.train.replicas)
     config, sample = _without_noise(config, devices.replicas), corpus.sample() or list(corpus.train())
-    start = warm_start(config, sample, corpus.train())
-    config = spec_of(config.model).resolve(config, start.pretrained)
+    plan = plan_new_run(config, corpus, update_size(config.train, devices))
+    config, start = plan.config, plan.start
     task, train = task_on_devices(config, start.pretrained, devices), config.train
     initialize(task, start.inherited())
     chosen = _choose(task, sample)

@@ -1,6 +1,7 @@
 """What training would read, cut and skip, and what looks wrong with it."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any
@@ -13,6 +14,7 @@ from tf_summarizer.data.corpus import Scan
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.sentences import sentences_of, split_roughly
 from tf_summarizer.data.tokenizer import Tokenizer
+from tf_summarizer.data.vocabulary import shown
 from tf_summarizer.evaluation.baselines import baseline_texts, usual_sentence_count
 from tf_summarizer.evaluation.oracle import oracle_indices
 from tf_summarizer.evaluation.rouge import ROUGE_NAMES, rouge, words
@@ -20,6 +22,7 @@ from tf_summarizer.families.registry import spec_of
 from tf_summarizer.families.spec import Spec
 from tf_summarizer.pretrained.description import Pretrained
 
+_ABOUT_ADDING = " A model that writes gets tokens for those in its training data."
 _CUT_SAMPLE = 50  # cut documents whose oracle sentences are looked for
 _PERCENTILES = {"p5": 5, "p50": 50, "p95": 95, "max": 100}
 # By the share of the summaries' word pairs that the documents have. News highlights reach about 0.5,
@@ -47,7 +50,7 @@ class _Lengths:
     def __init__(self, tokenizer: Tokenizer, limit: int, marks_sentences: bool = False) -> None:
         self._tokenizer, self._limit, self._marks_sentences = tokenizer, limit, marks_sentences
         self._lengths: list[int] = []
-        self._unknown = 0
+        self._unknown, self._unknown_characters = 0, Counter[str]()
 
     def add(self, texts: Sequence[str]) -> list[bool]:
         """Returns which of them are cut."""
@@ -57,6 +60,7 @@ class _Lengths:
                 len(ids) + markers * (len(split_roughly(text)) if self._marks_sentences else 1)
             )
             self._unknown += sum(token == self._tokenizer.unknown for token in ids)
+            self._unknown_characters.update(self._tokenizer.unreadable(text))
         return [length > self._limit for length in self._lengths[-len(texts) :]]
 
     def summary(self) -> dict[str, Any]:
@@ -67,6 +71,7 @@ class _Lengths:
             "rows_cut": float(np.mean(lengths > self._limit)),
             "tokens_cut": float(np.maximum(lengths - self._limit, 0).sum() / lengths.sum()),
             "unknown_rate": self._unknown / int(lengths.sum()),
+            "unknown_characters": [character for character, _ in self._unknown_characters.most_common()],
         }
 
 
@@ -106,7 +111,7 @@ def inspect(
         if config.model._summarizes
         else None,
     }
-    return findings | {"warnings": _warnings(findings, config)}
+    return findings | {"warnings": _warnings(findings, config, pretrained)}
 
 
 def _oracle_loss(records: Sequence[Record], config: Config, spec: Spec, tokenizer: Tokenizer) -> float | None:
@@ -123,7 +128,17 @@ def _oracle_loss(records: Sequence[Record], config: Config, spec: Spec, tokenize
     return fmean(lost) if lost else None
 
 
-def _warnings(findings: dict[str, Any], config: Config) -> list[str]:
+def _more_room(key: str, lengths: dict[str, Any], config: Config, pretrained: Pretrained) -> str:
+    """A change that this model can take."""
+    limit = (pretrained if key == "max_source_length" else pretrained.writer).max_length
+    if (wanted := min(lengths["tokens"]["p95"], limit)) > lengths["limit"]:
+        return f"A new run can take --set data.{key}={wanted}."
+    if key == "max_source_length" and config.model._summarizes:
+        return "That is the model's limit. With --set decode.long_documents=chunk it summarizes them whole."
+    return "That is the model's limit."
+
+
+def _warnings(findings: dict[str, Any], config: Config, pretrained: Pretrained) -> list[str]:
     warnings = []
     if config.model._summarizes and findings["summary_longer_than_document"] > 0.7:
         warnings.append(
@@ -136,12 +151,19 @@ def _warnings(findings: dict[str, Any], config: Config) -> list[str]:
         lengths = findings[side]
         if lengths["rows_cut"] > 0.1:
             warnings.append(
-                f"{lengths['rows_cut']:.0%} of {side} are cut at {lengths['limit']} tokens. Raise data.{key}."
+                f"{lengths['rows_cut']:.0%} of {side} are cut at {lengths['limit']} tokens. "
+                + _more_room(key, lengths, config, pretrained)
             )
         if lengths["unknown_rate"] > 0.02:
             warnings.append(
                 f"{lengths['unknown_rate']:.0%} of the tokens in {side} are unknown to the tokenizer. "
                 "Choose a model.pretrained that knows this language."
+            )
+        elif lengths["unknown_characters"]:
+            characters = shown(lengths["unknown_characters"])
+            remedy = _ABOUT_ADDING if config.data.extend_vocabulary else ""
+            warnings.append(
+                f"The tokenizer cannot read these characters in the {side}: {characters}.{remedy}"
             )
     if findings["duplicates"] > 0.05 * findings["kept"]:
         warnings.append(

@@ -11,7 +11,7 @@ from tf_summarizer.errors import InputError
 from tf_summarizer.families.registry import make_task
 from tf_summarizer.families.task import Task
 from tf_summarizer.models.roles import named_weights, published_weights, randomize, role_of
-from tf_summarizer.models.weights import fit_rows, import_weights
+from tf_summarizer.models.weights import fit_rows, import_weights, with_new_tokens
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.training.devices import Devices
 
@@ -51,11 +51,13 @@ def initialize(task: Task, inherited: Mapping[str, np.ndarray] | None = None) ->
     for layer, pretrained in task.backbones():
         variables = published_weights(layer)
         if not pretrained.is_random and any(variable.name not in inherited for variable in variables):
-            import_weights(variables, pretrained.weight_files, layer.naming(), pretrained.label)
+            import_weights(variables, layer.naming(), pretrained)
             filled |= {variable.name for variable in variables}
     randomize((variable for name, variable in own.items() if name not in filled), task.config.train.seed)
+    spellers = {each.name: pretrained for layer, pretrained in task.backbones() for each in layer.weights}
     for name, saved in inherited.items():
-        values = fit_rows(own[name], saved)
+        spelled_by = spellers.get(name, task.pretrained.writer)
+        values = fit_rows(own[name], with_new_tokens(own[name], saved, spelled_by.new_tokens))
         if values.shape != tuple(own[name].shape):
             raise InputError(
                 f"The weight {name} is {list(values.shape)} in the earlier run but "

@@ -20,13 +20,17 @@ from tf_summarizer.results import Result, Table, html_table
 from tf_summarizer.system.console import on_screen, progress_bar
 from tf_summarizer.workflows import adapt, fit
 from tf_summarizer.workflows.loading import open_checkpoint
-from tf_summarizer.workflows.run_directory import RunDirectory
+from tf_summarizer.workflows.run_directory import SET_AFTERWARDS, RunDirectory
 
 if TYPE_CHECKING:
     import keras
     from matplotlib.figure import Figure
 
     from tf_summarizer.families.task import Task
+
+
+def _set_by_user(keys: Iterable[str]) -> dict[str, str]:
+    return {f"decode.{key}": SET_AFTERWARDS for key in keys}
 
 
 class Run:
@@ -40,7 +44,7 @@ class Run:
 
     @property
     def config(self) -> Config:
-        """The config, with the pretrained model's own settings filled in."""
+        """The config, with every unset key filled in."""
         return self._task.config
 
     @property
@@ -121,7 +125,7 @@ class Run:
         Without `run_dir` it is temporary, until its `save`. `overrides` are `KEY=VALUE` strings.
         """
         label = f"{self.path} at step {self.step}" if self.path else self._task.pretrained.label
-        config = adapt.adaptation_config(self._task, label, overrides)
+        config = adapt.adaptation_config(self._task, label, overrides, self._directory)
         with on_screen():
             records = list(stream(data, config))
         scratch = tempfile.TemporaryDirectory(prefix="tf_summarizer-") if run_dir is None else None
@@ -137,12 +141,43 @@ class Run:
         return adapted
 
     def save(self, run_dir: str | os.PathLike) -> Path:
-        """Copy the run's directory to a new place."""
+        """Copy the run's directory to a new place, with the decoding settings that it was loaded with."""
         if self._directory is None:
             raise InputError(
                 "A pretrained model has no run directory to save. Use export, or adapt it first."
             )
-        return self._directory.copy_to(Path(run_dir))
+        from tf_summarizer.workflows.decoding_trials import store_decode
+
+        stored = self._directory.config().decode
+        with self._directory.copied_to(Path(run_dir)) as copy, on_screen():
+            if changed := [
+                key for key, value in to_plain(stored).items() if value != getattr(self.config.decode, key)
+            ]:
+                self._load_scorer()
+                store_decode(self._task, copy, _set_by_user(changed), self._metrics)
+        return Path(run_dir)
+
+    def tune(self, data: Any = None, **decode: Any) -> Table:
+        """Search for better decoding settings, and store them in the run. Returns a row for each trial.
+
+        It uses a seeded sample of `data`, or else the monitor's rows. With keywords, which are `decode`
+        keys, it stores those and does not search.
+        """
+        if self._directory is None or self.step is None:
+            raise InputError("A pretrained model has no run to store settings in. Train or adapt it first.")
+        from tf_summarizer.workflows.decoding_trials import store_decode, tune
+
+        with self._directory.claimed(), on_screen():
+            self._load_scorer()
+            if not decode:
+                return Table(tune(self._task, self.step, data, self._directory, self._metrics))
+            self._task.use_decode(self._decode(decode))
+            store_decode(self._task, self._directory, _set_by_user(decode), self._metrics)
+        return Table()
+
+    def _load_scorer(self) -> None:
+        if "bertscore" in self.config.monitor._used_weights():
+            self._task.bertscorer = self._scorer
 
     def export(self, out: str | os.PathLike, format: str = "savedmodel") -> Path:
         """Write a "savedmodel" or "transformers" model, which runs without this package, and say where."""

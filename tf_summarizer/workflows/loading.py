@@ -27,7 +27,7 @@ def open_checkpoint(
     from tf_summarizer.training.checkpoints import load_weights
 
     task = make_task(config, pretrained)
-    return task, load_weights(directory.path, checkpoint, named_weights(task.model))
+    return task, load_weights(directory.path, checkpoint, named_weights(task.model), directory.rescored())
 
 
 def published_config(name: str) -> Config:
@@ -45,8 +45,7 @@ def open_published(name: str, overrides: Sequence[str] = ()) -> "Task":
             "model.pretrained unset, or train first."
         )
     pretrained = spec.backbone(config)
-    architecture = pretrained.architecture
-    limit = architecture.get("max_position_embeddings") or architecture.get("n_positions", 512)
+    limit = pretrained.max_length
     data = Data(max_source_length=limit, max_target_length=min(limit, config.data.max_target_length))
     start_tensorflow()
     from tf_summarizer.workflows.first_weights import initialize

@@ -1,26 +1,41 @@
 """A run directory's description: its config, format version and assets."""
 
 import contextlib
+import dataclasses
 import json
+import logging
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import filelock
 
 from tf_summarizer._version import __version__
-from tf_summarizer.config import Config
+from tf_summarizer.config import Config, Decode
 from tf_summarizer.config.families import FAMILIES
 from tf_summarizer.config.plain import from_plain, to_plain
 from tf_summarizer.data.reading import Record
 from tf_summarizer.errors import InputError
 from tf_summarizer.pretrained.description import Pretrained
+from tf_summarizer.results import Result
 from tf_summarizer.system.storage import flush_to_disk, json_lines, new_folder, with_retries, write_whole
 
+log = logging.getLogger("tf_summarizer")
 FORMAT_VERSION = 1
-_BOOKKEEPING = ("format_version", "package_version", "identity")
+SET_AFTERWARDS = "set by the user after training"  # the reason of a key that no search may change
+_BOOKKEEPING = ("format_version", "package_version", "identity", "notes")
 _OWN_ENTRIES = {"assets", "checkpoints", "best", "predictions", "tensorboard", "metrics.jsonl", "config.json"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Notes:
+    """What a run remembers of its own settings. They are written with the config, so the two always agree."""
+
+    chosen: dict[str, str] = dataclasses.field(default_factory=dict)  # keys that the user left to us, and why
+    ranked_with: dict[str, Any] | None = None  # the `decode` keys under which the best scores hold
+    rescored: dict[str, float] = dataclasses.field(default_factory=dict)  # by step: replaces a saved score
+    concluded_at: int | None = None  # the last step after which the decoding search ran to its end
 
 
 class RunDirectory:
@@ -71,6 +86,13 @@ class RunDirectory:
         """What the run's course depends on besides its config: its data and its effective batch."""
         return self._stored()["identity"]
 
+    def notes(self) -> Notes:
+        """A run without any was scored under its stored settings, all of which count as the user's."""
+        return Notes(**self._stored().get("notes") or {"ranked_with": self.config().decode._shaping_text()})
+
+    def rescored(self) -> dict[int, float]:
+        return {int(step): score for step, score in self.notes().rescored.items()}
+
     def backbone(self) -> Pretrained:
         return Pretrained.load(self.path / "assets" / "model")
 
@@ -83,14 +105,16 @@ class RunDirectory:
                 f"{self._validation_file} cannot be read ({error}). Give a file to evaluate on."
             ) from error
 
-    def copy_to(self, path: Path) -> Path:
+    @contextlib.contextmanager
+    def copied_to(self, path: Path) -> Iterator["RunDirectory"]:
+        """A copy to amend, which appears at `path` once it is whole."""
         if path.resolve().is_relative_to(self.path.resolve()):
             raise InputError(f"{path} is inside the run itself. Choose another place.")
         with new_folder(path) as folder:
             shutil.copytree(
                 self.path, folder, ignore=shutil.ignore_patterns(".train.lock"), dirs_exist_ok=True
             )
-        return path
+            yield RunDirectory(folder)
 
     def scorer(self, name: str | None) -> Pretrained | None:
         """The run's own copy of the BERTScore encoder, if it is the one named."""
@@ -144,11 +168,36 @@ class RunDirectory:
             (self.path / name).unlink(missing_ok=True)
         with_retries(assets, write)
 
-    def write_config(self, config: Config, identity: dict[str, Any]) -> None:
+    def write_config(self, config: Config, identity: dict[str, Any], notes: Notes) -> None:
         stored = {
             "format_version": FORMAT_VERSION,
             "package_version": __version__,
             **to_plain(config),
             "identity": identity,
+            "notes": dataclasses.asdict(notes),
         }
         write_whole(self.path / "config.json", json.dumps(stored, indent=1, ensure_ascii=False) + "\n")
+
+    def store_decode(self, decode: Decode, reasons: Mapping[str, str], **notes: Any) -> None:
+        """Replace the run's decoding settings. `reasons` are by dotted key; `notes` are `Notes` fields."""
+        old = self.notes()
+        new = dataclasses.replace(old, chosen={**old.chosen, **reasons}, **notes)
+        self.write_config(dataclasses.replace(self.config(), decode=decode), self.identity(), new)
+
+    def predictions(self, name: str) -> list[Result] | None:
+        """What `write_predictions` or an evaluation stored under this name, if it is there."""
+        file, fields = (
+            self.path / "predictions" / f"{name}.jsonl",
+            {each.name for each in dataclasses.fields(Result)},
+        )
+        if not file.exists():
+            return None
+        try:
+            rows = [json.loads(line) for line in file.read_bytes().splitlines()]
+            return [Result(**{key: value for key, value in row.items() if key in fields}) for row in rows]
+        except (ValueError, TypeError, AttributeError) as error:
+            log.warning("%s is damaged (%s), so it is not used.", file, error)
+            return None
+
+    def write_predictions(self, name: str, rows: Iterable[Mapping[str, Any]]) -> None:
+        write_whole(self.path / "predictions" / f"{name}.jsonl", json_lines(rows))

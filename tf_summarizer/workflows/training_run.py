@@ -1,11 +1,11 @@
 """Putting data, task and trainer together for a run."""
 
 import contextlib
+import dataclasses
 import json
 import logging
 import zlib
 from collections.abc import Iterator
-from statistics import median
 from typing import Any
 
 import tensorflow as tf
@@ -30,11 +30,15 @@ from tf_summarizer.training.loop import Loop
 from tf_summarizer.training.monitor import Progress
 from tf_summarizer.training.stages import Stages
 from tf_summarizer.workflows import data_check
+from tf_summarizer.workflows.conclusion import conclude, score_start
+from tf_summarizer.workflows.data_settings import as_stored, describe
+from tf_summarizer.workflows.decoding_trials import rank_again
 from tf_summarizer.workflows.first_weights import initialize, task_on_devices
 from tf_summarizer.workflows.job import Job
-from tf_summarizer.workflows.run_directory import RunDirectory
+from tf_summarizer.workflows.planning import Plan, plan_new_run
+from tf_summarizer.workflows.run_directory import Notes, RunDirectory
 from tf_summarizer.workflows.validation import Validation
-from tf_summarizer.workflows.warm_start import WarmStart, warm_start
+from tf_summarizer.workflows.warm_start import WarmStart
 
 log = logging.getLogger("tf_summarizer")
 
@@ -96,15 +100,6 @@ def _describe_data(task: Task, corpus: Corpus) -> None:
         log.info("%s data: %s", label, "\n".join(data_check.describe(findings)))
         for warning in findings["warnings"]:
             log.warning("%s data: %s", label, warning)
-    tokenizer = task.pretrained.writer.tokenizer
-    typical = median(map(len, tokenizer.split([record["summary"] for record in corpus.validation])))
-    if (config.decode.min_length or 0) > typical:
-        log.warning(
-            "decode.min_length is %d tokens, but half of the references have at most %d. "
-            "Try --set decode.min_length=0.",
-            config.decode.min_length,
-            typical,
-        )
 
 
 def _describe_training(task: Task, corpus: Corpus, devices: Devices, stages: Stages) -> None:
@@ -123,7 +118,7 @@ def _describe_training(task: Task, corpus: Corpus, devices: Devices, stages: Sta
 
 
 def train(job: Job, directory: RunDirectory) -> Task | None:
-    """Train or resume. Returns the task with its last weights, or None on a worker that is not the chief."""
+    """Train or resume. Returns the task or None on a worker that is not the chief."""
     devices = Devices(job.config.train.replicas)
     with contextlib.ExitStack() as stack:
         if devices.is_chief:
@@ -158,15 +153,39 @@ def _load_bertscorer(task: Task, directory: RunDirectory | None) -> Pretrained |
     return model
 
 
+def _plan_resume(config: Config, directory: RunDirectory) -> Plan:
+    stored, chosen, pretrained = directory.config(), directory.notes().chosen, directory.backbone()
+    check_same_shape(stored.model, config.model, str(directory.path))
+    config = spec_of(config.model).resolve(as_stored(config, stored, chosen), pretrained)
+    # A key that the user now sets is theirs from here on.
+    changed = {change.name for change in config_changes(stored, config)}
+    return Plan(
+        config, WarmStart(pretrained), {name: why for name, why in chosen.items() if name not in changed}
+    )
+
+
+def _with_current_scores(
+    job: Job, task: Task, directory: RunDirectory, progress: Progress, steps: int
+) -> Notes:
+    """Scores under other decoding settings cannot be compared, with each other or with those to come."""
+    notes, decode = directory.notes(), task.config.decode._shaping_text()
+    matters = len(progress.best) > 1 or progress.stop_reason(task.config.monitor, steps) is None
+    if notes.ranked_with != decode and matters:
+        rescored = rank_again(task, directory, job.metrics) if progress.best else {}
+        notes = dataclasses.replace(notes, rescored=rescored, ranked_with=decode)
+    progress.rescore({int(step): score for step, score in notes.rescored.items()})
+    return notes
+
+
 def _train(job: Job, directory: RunDirectory, devices: Devices) -> Task:
-    config, corpus, resuming = job.config, job.corpus, directory.has_checkpoints()
-    if resuming:
-        check_same_shape(directory.config().model, config.model, str(directory.path))
-        start = WarmStart(directory.backbone())
-    else:
-        start = job.start or warm_start(config, corpus.sample(), corpus.train())
-    config = spec_of(config.model).resolve(config, start.pretrained)
-    identity = corpus.identity() | {"effective batch": update_size(config.train, devices)}
+    corpus, resuming = job.corpus, directory.has_checkpoints()
+    batch = update_size(job.config.train, devices)
+    plan = (
+        _plan_resume(job.config, directory)
+        if resuming
+        else plan_new_run(job.config, corpus, batch, job.start)
+    )
+    config, identity = plan.config, corpus.identity() | {"effective batch": batch}
     if resuming:
         _check_resume(directory, config, identity)
     elif directory.exists() and devices.is_chief:
@@ -175,25 +194,33 @@ def _train(job: Job, directory: RunDirectory, devices: Devices) -> Task:
         )
     _check_workers_agree(devices, config, identity)
 
-    task = task_on_devices(config, start.pretrained, devices)
-    scorer_model = _load_bertscorer(task, directory if resuming else None)
-    scorer = task.bertscorer if "bertscore" in config.monitor._used_weights() else None
-    validation = Validation(task, corpus.validation, scorer, job.metrics)
+    task = task_on_devices(config, plan.start.pretrained, devices)
+    scorer_model = _load_bertscorer(task, directory if resuming else None) if devices.is_chief else None
+    validation = Validation(task, corpus.validation, job.metrics)
     examples = _encode(task, corpus)
-    stages = Stages(task.stages(examples, examples.lengths(), update_size(config.train, devices)), devices)
+    stages = Stages(task.stages(examples, examples.lengths(), batch), devices)
     store = Checkpoints(directory.path, named_weights(task.model), stages.variables())
     if resuming:
         progress = Progress(**store.restore())
         log.info("Resuming %s from step %d.", directory.path, progress.step)
     else:
         progress = Progress()
-        initialize(task, start.inherited())
+        initialize(task, plan.start.inherited())
 
     if devices.is_chief:
         _describe_data(task, corpus)
+        if plan.chosen:
+            log.info("Chosen for this run (--set overrides any of them):\n%s", describe(config, plan.chosen))
         _describe_training(task, corpus, devices, stages)
-        if not resuming:
-            directory.write_assets(start.pretrained, scorer_model, corpus.validation)
-        directory.write_config(config, identity)
+        if resuming:
+            notes = _with_current_scores(job, task, directory, progress, stages.total_steps)
+            directory.write_config(config, identity, dataclasses.replace(notes, chosen=plan.chosen))
+        else:
+            directory.write_assets(plan.start.pretrained, scorer_model, corpus.validation)
+            directory.write_config(config, identity, Notes(plan.chosen, config.decode._shaping_text()))
+            score_start(task, directory, corpus)
     Loop(directory.path, config, devices, stages, store, validation, progress, job.callbacks).train()
+    if devices.is_chief:
+        conclude(task, directory, corpus, job.metrics, progress.step)
+    devices.exchange([0])  # a worker that left now would look to the chief like a lost one
     return task

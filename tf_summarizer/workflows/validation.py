@@ -1,7 +1,7 @@
 """The monitor's evaluation: losses, scores of generated text, and the signs of a useless model."""
 
+import functools
 import logging
-import textwrap
 from collections.abc import Sequence
 
 from tf_summarizer.data.reading import Record
@@ -18,14 +18,17 @@ _SWAPPED = 16  # examples in the test of whether the source matters
 _SHOWN = ("loss", "rouge1", "rouge2", "rougeL", "bertscore", "bleu", "draft_rouge1")
 
 
+def monitored_scorer(task: Task) -> BertScorer | None:
+    return task.bertscorer if "bertscore" in task.config.monitor._used_weights() else None
+
+
 class Validation:
-    def __init__(
-        self, task: Task, records: Sequence[Record], scorer: BertScorer | None, metrics: Metrics | None = None
-    ) -> None:
+    def __init__(self, task: Task, records: Sequence[Record], metrics: Metrics | None = None) -> None:
         setup = task.for_evaluation(records)
         self._task = learner = setup.task
         self._records, self._adapted = setup.records, setup.adapted
-        self._scorer, self._metrics = scorer, metrics or {}
+        self._scorer = functools.partial(monitored_scorer, task)  # only the chief ever needs it
+        self._metrics = metrics or {}
         self._meter = LossMeter(learner, task.config.train.batch_size)
         self._examples = learner.encode(self._records)
         # Rows far apart are less likely to share a topic.
@@ -54,7 +57,7 @@ class Validation:
         evaluation = evaluate(
             records,
             results,
-            self._scorer,
+            self._scorer(),
             task.config,
             measures=measures,
             metrics=self._metrics,
@@ -80,18 +83,25 @@ class Validation:
         if distinct <= 0.5 * min(references, sources):
             found.append(
                 f"The outputs are much alike: {distinct} distinct among {count}. "
-                "If this lasts, lower train.learning_rate or warm up for longer."
+                "If this lasts, train into a new --run-dir with "
+                f"--set train.learning_rate={(self._task.config.train.learning_rate or 0) / 3:.1g}."
             )
         if metrics.get("swapped_source_loss_gap", 1) <= 0.01:
             found.append(
                 "The loss is no worse with the sources swapped, so the model ignores its input. "
-                "If this lasts, run --check-model-capacity and check the data's columns."
+                "If this lasts, check the data's columns, and add --check-model-capacity to the same command."
             )
         if metrics["at_length_limit"] > 0.25:
             found.append(
-                f"{metrics['at_length_limit']:.0%} of the outputs were cut off at decode.max_length."
+                f"{metrics['at_length_limit']:.0%} of the outputs were cut off at decode.max_length. If this "
+                f"lasts, add --set {self._more_room()} to the same command."
             )
         return found
+
+    def _more_room(self) -> str:
+        longer = 2 * (self._task.config.decode.max_length or 0)
+        fits = longer < self._task.pretrained.writer.max_length
+        return f"decode.max_length={longer}" if fits else "decode.whole_sentences=true"
 
 
 def _show_sample(record: Record, result: Result) -> None:
@@ -101,4 +111,5 @@ def _show_sample(record: Record, result: Result) -> None:
         ("generated", result.summary),
     ):
         if text is not None:
-            log.info("  %-10s %s", label, textwrap.shorten(text, 400))
+            shown = text if len(text) <= 400 else f"{text[:400]} [...]"
+            log.info("  %-10s %s", label, shown.replace("\n", "\n" + " " * 13))

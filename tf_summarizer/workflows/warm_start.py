@@ -29,7 +29,7 @@ class WarmStart:
 def _read_part(run: Path, part: str, spec: Spec) -> dict[str, np.ndarray]:
     from tf_summarizer.training.checkpoints import load_arrays
 
-    step, arrays = load_arrays(run, "best")
+    step, arrays = load_arrays(run, "best", RunDirectory(run).rescored())
     what = "weights" if part == "all" else part
     log.info("Starting from the %s of %s at its step %d, with a fresh optimizer.", what, run, step)
     return {name: array for name, array in arrays.items() if spec.inherits_weight(part, name)}

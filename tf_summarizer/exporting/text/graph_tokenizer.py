@@ -5,7 +5,7 @@ import json
 import tensorflow as tf
 import tokenizers
 
-from tf_summarizer.data.tokenizer import Tokenizer
+from tf_summarizer.data.tokenizer import LOOSE_SPACE, Tokenizer
 from tf_summarizer.exporting.text.byte_pairs import BytePairs
 from tf_summarizer.exporting.text.description import Part, unsupported
 from tf_summarizer.exporting.text.normalizers import Normalizer
@@ -13,8 +13,6 @@ from tf_summarizer.exporting.text.strings import expand, keep, strip, well_forme
 from tf_summarizer.exporting.text.unigram import Unigram
 from tf_summarizer.exporting.text.wordpiece import WordPiece
 
-# The gaps that `Tokenizer.decode` closes, with groups for the look-ahead that RE2 lacks.
-_LOOSE_SPACE = r" (') | ([.?!,]|n't|'(?:m|s|ve|re))"
 _TEXTS = tf.TensorSpec([None], tf.string)
 
 
@@ -30,6 +28,10 @@ class GraphTokenizer(tf.Module):
         self._normalizer = Normalizer(description["normalizer"])
         self._model = _build_model(description, self._normalizer)
         self._tidy, self._size = bool(markers.get("tidy")), tokenizer.size
+        self._stand_ins, self._restorations = (
+            tuple(tokenizer.stand_ins.items()),
+            tuple(tokenizer.restorations()),
+        )
 
         # One more entry stands for all the ids past the vocabulary, which a padded model can yield.
         pieces = [*tokenizer.pieces(range(tokenizer.size)), ""]
@@ -48,7 +50,10 @@ class GraphTokenizer(tf.Module):
     @tf.function(input_signature=[_TEXTS], autograph=False)
     def split(self, texts: tf.Tensor) -> tf.RaggedTensor:
         """string [B] -> int32 [B, None]: each text's ids, uncut and without markers."""
-        ids = self._model.split(self._normalizer(well_formed(texts)))
+        texts = well_formed(texts)
+        for character, symbol in self._stand_ins:
+            texts = tf.strings.regex_replace(texts, character, symbol)
+        ids = self._model.split(self._normalizer(texts))
         text_ids = tf.RaggedTensor.from_row_splits(self._text_ids, self._text_id_splits, validate=False)
         return expand(ids, lambda distinct: tf.gather(text_ids, distinct))
 
@@ -66,8 +71,10 @@ class GraphTokenizer(tf.Module):
         else:
             texts = strip(self._model.decode(pieces))
             if self._tidy:
-                texts = tf.strings.regex_replace(texts, _LOOSE_SPACE, r"\1\2")
-        return tf.ensure_shape(texts, [None])
+                texts = tf.strings.regex_replace(texts, LOOSE_SPACE, r"\1\2\3")
+        for pattern, character in self._restorations:
+            texts = tf.strings.regex_replace(texts, pattern, character)
+        return tf.ensure_shape(strip(texts), [None])
 
 
 def _build_model(description: Part, normalizer: Normalizer) -> WordPiece | Unigram | BytePairs:

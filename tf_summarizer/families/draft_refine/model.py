@@ -44,7 +44,9 @@ class DraftRefineModel(BertDecoder):
         if self.frozen:
             freeze([*self.encoder.weights, *self.writer.weights])
         self.max_length = self.encoder.max_length
-        self._add_decoder(self._decoder_shape(), options.decoder_layers, self.writer.vocabulary, options.copy)
+        self._add_decoder(
+            self._decoder_config(), options.decoder_layers, self.writer.vocabulary, options.copy
+        )
         source_width = self.encoder.block_config.width
         self.bridge = (
             Dense("decoder.bridge", source_width, self.width) if source_width != self.width else None
@@ -59,7 +61,7 @@ class DraftRefineModel(BertDecoder):
         """The encoder of the target's language."""
         return self.encoder if self.target_encoder is None else self.target_encoder
 
-    def _decoder_shape(self) -> BlockConfig:
+    def _decoder_config(self) -> BlockConfig:
         options, block_config, layers = self.options, self.writer.block_config, len(self.writer.stack.blocks)
         if not options.decoder_from_encoder:
             block_config = block_config.resized(

@@ -73,6 +73,7 @@ class DraftRefineSpec(Spec[DraftRefine]):
     gives = takes = ("encoder",)
     exports = ("savedmodel",)
     has_attention = True
+    has_new_decoder = True
 
     def target_backbone(self, sample: Sequence[Record], source: Pretrained) -> Pretrained | None:
         if not self.options.translate:

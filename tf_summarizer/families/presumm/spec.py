@@ -64,6 +64,7 @@ class PreSummSpec(Spec[PreSumm]):
     exports = ("savedmodel",)
     marks_sentences = True
     has_attention = True
+    has_new_decoder = True
 
     def fitted_to_data(
         self, pretrained: Pretrained, config: Config, sample: Sequence[Record], records: Iterable[Record]

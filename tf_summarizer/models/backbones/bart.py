@@ -65,6 +65,7 @@ class Bart(EncoderDecoder):
         self.encoder = EncoderStack("encoder.blocks", encoder, config["encoder_layers"])
         self.decoder = DecoderStack("decoder.blocks", decoder, config["decoder_layers"])
         declare(self.output_bias, kind="bias")
+        declare(self.words, self.head, self.output_bias, by_token=True)
         declare(self.head, self.output_bias, self.decoder_inputs, self.decoder, group="decoder")
 
     def embed(self, ids: tf.Tensor, positions: tf.Tensor, side: str, ctx: Context) -> tf.Tensor:

@@ -78,6 +78,7 @@ class Bert(Layer):
         self.norm = self.block_config.make_norm(f"{name}.norm")
         self.stack = EncoderStack(f"{name}.blocks", self.block_config, config["num_hidden_layers"])
         self.output_shape = (None, width)
+        declare(self.words, by_token=True)
         declare(self.positions, self.segments, can_grow=True)
 
     def embed(

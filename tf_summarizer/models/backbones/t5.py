@@ -65,6 +65,7 @@ class T5(EncoderDecoder):
         self.decoder = DecoderStack(
             "decoder.blocks", block_config, config.get("num_decoder_layers") or config["num_layers"]
         )
+        declare(self.words, self.head, by_token=True)
         declare(self.head, self.decoder_distances, self.decoder, group="decoder")
 
     def embed(self, ids: tf.Tensor, positions: tf.Tensor, side: str, ctx: Context) -> tf.Tensor:

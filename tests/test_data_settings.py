@@ -1,0 +1,265 @@
+"""Settings that come from the data, and how they are kept."""
+
+import dataclasses
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tf_summarizer as tfs
+from tests import support
+from tf_summarizer import init, tune
+from tf_summarizer.cli.running import run_command
+from tf_summarizer.config import Config, Decode, load_config
+from tf_summarizer.config.overrides import override
+from tf_summarizer.config.plain import flatten
+from tf_summarizer.families.registry import spec_of
+from tf_summarizer.families.task import Task
+from tf_summarizer.results import Result
+from tf_summarizer.system.console import on_screen
+from tf_summarizer.workflows import tuning
+from tf_summarizer.workflows.adapt import adaptation_config
+from tf_summarizer.workflows.data_settings import as_stored, choose
+from tf_summarizer.workflows.verdict import report_verdict
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.fixture(scope="module")
+def chosen(folders):
+    """The settings for these summaries, on a T5 that was published with settings for news."""
+    base = load_config(None, [f"model.pretrained={folders['t5']}"])
+    news = {"min_length": 30, "max_length": 200, "no_repeat_ngram_size": 3, "length_penalty": 2.0}
+    pretrained = dataclasses.replace(spec_of(base.model).backbone(base), generation=news)
+
+    def run(summaries, *overrides, document="red river", steps=10):
+        records = [{"document": document, "summary": summary} for summary in summaries]
+        return choose(override(base, overrides), pretrained, records, steps)
+
+    return run
+
+
+def test_short_summaries_do_not_inherit_a_minimum_for_news(chosen):
+    config, reasons = chosen(["red blue green stone"] * 5)
+    assert (config.decode.min_length, config.decode.max_length, config.decode.length_penalty) == (3, 15, 1)
+    assert (config.data.max_target_length, config.decode.no_repeat_ngram_size) == (16, 3)
+    assert "at least 4 tokens" in reasons["decode.min_length"]
+
+
+@settings(derandomize=True, deadline=None, max_examples=40)
+@given(
+    st.lists(st.lists(st.sampled_from(support.WORDS[:3]), min_size=1, max_size=60), min_size=1, max_size=9)
+)
+def test_the_chosen_rules_allow_every_summary_of_a_small_file(chosen, rows):
+    decode = chosen([" ".join(words) for words in rows])[0].decode
+    size = decode.no_repeat_ngram_size
+    for words in rows:  # each word is one token
+        assert decode.min_length <= len(words)
+        assert len(words) < decode.max_length
+        grams = [tuple(words[start : start + size]) for start in range(len(words) - size + 1)]
+        assert not size or len(grams) == len(set(grams))
+
+
+def test_a_users_value_wins_even_when_it_equals_the_old_default(chosen):
+    own = [
+        "train.epochs=3",
+        "data.max_source_length=512",
+        "data.max_target_length=128",
+        "decode.min_length=7",
+    ]
+    config, reasons = chosen(["red"], *own)
+    assert [f"{name}={flatten(config)[name]}" for name in (each.split("=")[0] for each in own)] == own
+    assert not {each.split("=")[0] for each in own} & reasons.keys()
+
+
+def test_the_source_length_follows_the_documents_up_to_the_models_limit(chosen):
+    lengths = [chosen(["red"], document="red " * count)[0].data.max_source_length for count in (5, 100, 900)]
+    assert lengths == [64, 208, 512]  # twice 101, rounded up to eights
+
+
+def test_more_rows_get_more_updates_and_fewer_epochs(chosen):
+    configs = {rows: chosen(["red"], steps=-(-rows // 8))[0].train for rows in (50, 400, 5000, 50_000)}
+    assert [train.epochs for train in configs.values()] == [9, 3, 1, 1]
+    assert [train.eval_every for train in configs.values()] == [None, None, None, 521]
+
+
+def test_the_rate_suits_the_backbone(folders):
+    configs = [load_config(None, [f"model.pretrained={folders[kind]}"]) for kind in ("t5", "bart")]
+    records = support.rows(3)
+    plans = [choose(each, spec_of(each.model).backbone(each), records, 5)[0] for each in configs]
+    assert [plan.train.learning_rate for plan in plans] == [5e-4, 5e-5]
+    assert plans[1].data.max_source_length <= 80  # all the positions that this BART has
+
+
+def test_a_resume_keeps_what_was_stored_unless_the_user_says_otherwise():
+    stored = override(Config(), ["train.epochs=9", "decode.min_length=5", "decode.whole_sentences=true"])
+    resumed = as_stored(Config(decode=Decode(beam_size=2)), stored, ["decode.whole_sentences"])
+    assert (resumed.train.epochs, resumed.decode.min_length, resumed.decode.beam_size) == (9, 5, 2)
+    assert resumed.decode.whole_sentences
+    assert as_stored(override(Config(), ["train.epochs=3"]), stored, ["train.epochs"]).train.epochs == 3
+
+
+def test_adapting_a_published_model_leaves_its_lengths_to_the_new_examples(folders):
+    task = tfs.load_pretrained(folders["t5"], overrides=["decode.min_length=2"])._task
+    decode = adaptation_config(task, "").decode
+    assert (task.config.decode.max_length, decode.max_length, decode.min_length) == (20, None, 2)
+
+
+# The search
+
+START = Decode(beam_size=4, min_length=0, length_penalty=1.0)
+REFERENCES = [10, 20, 30, 40, 50] * 20
+
+
+def scripted(gain, seed=0, calls=None):
+    """Scores with the same luck for each row, noise for each setting, and a true `gain`."""
+
+    def trial(decode, count):
+        if calls is not None:
+            calls[decode] = count
+        own = np.random.default_rng([seed, decode.beam_size, decode.min_length, int(decode.length_penalty)])
+        return (np.arange(100) % 37 + own.normal(gain(decode), 5, 100))[:count].tolist(), [5] * count
+
+    return trial
+
+
+def test_the_search_takes_a_real_gain_and_only_among_the_keys_left_to_it():
+    trial = scripted(lambda decode: 4 * (decode.min_length == 20) + 9 * (decode.beam_size == 1))
+    decode, tried = tuning.search_decoding(START, trial, REFERENCES, ["min_length", "length_penalty"])
+    assert decode == dataclasses.replace(START, min_length=20)
+    assert list(tuning.reasons_for(tried)) == ["decode.min_length"]
+
+
+def test_the_search_seldom_takes_noise():
+    trials = [scripted(lambda _: 0, seed) for seed in range(15)]
+    tried = [
+        row for each in trials for row in tuning.search_decoding(START, each, REFERENCES, ["min_length"])[1]
+    ]
+    assert sum(row["gain"] > 0 for row in tried) >= 5 and sum(row["taken"] for row in tried) <= 3
+
+
+@pytest.mark.parametrize("budget", [0, 120, 260])
+def test_the_search_stays_within_its_budget(budget):
+    calls = {}
+    keys = ["min_length", "length_penalty"]
+    tuning.search_decoding(START, scripted(lambda _: 0, calls=calls), REFERENCES, keys, budget)
+    del calls[START]
+    assert budget - 100 < sum(calls.values()) <= budget
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "warning"),
+    [("x", "a b c", None), ("a b c", "a b", "did not help"), ("x", "x", "first sentences score as well")],
+)
+def test_the_verdict_warns_when_training_was_not_worth_it(before, after, warning, capsys):
+    records = tfs.read_records([("First a. Then comes the rest.", "a b c")] * 12)
+    texts = ([Result(id="", summary=text, stop_reason="end")] * 12 for text in (before, after))
+    with on_screen():
+        report_verdict(records, *texts, None, Config())
+    printed = capsys.readouterr().err
+    assert "first sentences     40.00" in printed
+    assert warning in printed if warning else "Warning" not in printed and "+100.0" in printed
+
+
+# In a run
+
+
+def stored(run):
+    return json.loads((run / "config.json").read_text())
+
+
+@pytest.fixture
+def copy(trained, tmp_path):
+    return Path(shutil.copytree(trained[1].path, tmp_path / "copy"))
+
+
+def test_a_run_stores_its_reasons_and_ends_with_a_verdict(trained):
+    log, notes = (trained[1].path / "train.log").read_text(), stored(trained[1].path)["notes"]
+    assert "decode.min_length" in notes["chosen"] and "decode.beam_size" not in notes["chosen"]
+    assert notes["chosen"]["decode.min_length"] in log
+    assert log.index("Done at step") < log.index("before training") < log.rindex("after training")
+
+
+def test_a_change_of_decoding_on_resume_ranks_the_kept_checkpoints_again(trained, copy):
+    saved = {row["step"]: row["score"] for row in support.metrics(copy, "validation")}
+    run = tfs.fit(override(trained[0], ["decode.max_length=2"]), copy)
+    monitor, rescored = run.config.monitor, stored(copy)["notes"]["rescored"]
+    expected = {step: monitor.mix(tfs.load_run(copy, step).evaluate().scores) for step in (3, 6)}
+    assert rescored == pytest.approx({str(step): score for step, score in expected.items()})
+    assert expected != saved and run.config.decode.max_length == 2
+
+    loser, edited = 9 - run.step, stored(copy)
+    edited["notes"]["rescored"][str(loser)] = 101
+    (copy / "config.json").write_text(json.dumps(edited))
+    assert tfs.load_run(copy).step == loser
+
+
+def test_save_and_tune_keep_a_users_decoding_settings(trained, copy, tmp_path, capsys):
+    saved = tfs.load_run(copy, overrides=["decode.min_length=3"]).save(tmp_path / "saved")
+    assert tfs.load_run(saved).config.decode.min_length == 3 != stored(copy)["decode"]["min_length"]
+    assert run_command(tune.main, [str(copy), "--set", "decode.whole_sentences=true"]) == 0
+    assert capsys.readouterr().out == "decode.whole_sentences=true\n"
+    assert tfs.fit(trained[0], copy).config.decode.whole_sentences
+
+
+def test_the_search_after_training_resumes_and_tune_repeats_it(folders, files, tmp_path, monkeypatch):
+    """The model is scripted: it writes the reference only under a higher length penalty."""
+    rows, asked = support.rows(24, seed=3), []
+    answers = {row["document"]: row["summary"] for row in rows}
+
+    def predict(task, records, decode, on_progress, attention=False):
+        asked.append((decode.length_penalty, len(records)))
+        if asked[-1][0] == 2 and asked.count(asked[-1]) == 2 and not killed:
+            killed.append(True)
+            raise KeyboardInterrupt
+        text = answers.get if decode.length_penalty == 2 else lambda _: "red"
+        return [Result(id=each["id"], summary=text(each["document"]), stop_reason="end") for each in records]
+
+    killed = []
+    monkeypatch.setattr(Task, "predict", predict)
+    monkeypatch.setattr(tuning, "training_budget", lambda *_, **__: 1000)
+    config = support.config("seq2seq", folders, files, "train.max_steps=1")
+    with pytest.raises(KeyboardInterrupt):
+        tfs.fit(config, tmp_path, validation=rows)
+    run = tfs.fit(config, tmp_path, validation=rows)
+    assert (run.config.decode.length_penalty, run.config.decode.beam_size) == (2, 2)
+    assert (
+        asked.count((2, 12)) >= 3 and asked.count((1, 24)) == 2
+    )  # before training, and at its one evaluation
+    assert "gained" in stored(tmp_path)["notes"]["chosen"]["decode.length_penalty"]
+    assert sorted(file.name for file in (tmp_path / "predictions").iterdir()) == [
+        "before.jsonl",
+        "step-1.jsonl",
+    ]
+
+    run.tune(length_penalty=1.0)
+    assert [row["key"] for row in run.tune() if row["taken"]] == ["decode.length_penalty"]
+    assert tfs.load_run(tmp_path).config.decode.length_penalty == 2
+
+
+# Shipped configs
+
+
+def test_a_shipped_config_is_found_by_name_unless_a_file_has_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert load_config("paper/presumm") == load_config(ROOT / "configs/paper/presumm.py")
+    Path("draft_refine").write_text("from tf_summarizer.config import *\nconfig = Config()")
+    assert load_config("draft_refine") == Config()
+    with pytest.raises(tfs.InputError, match="Did you mean --config extractive"):
+        load_config("extractiv")
+
+
+def test_init_lists_and_writes_configs_and_overwrites_nothing(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert run_command(init.main, []) == 0
+    assert len(capsys.readouterr().out.splitlines()) == 1 + len(list(ROOT.glob("configs/**/*.py")))
+    assert run_command(init.main, ["vae"]) == 0
+    assert run_command(init.main, ["dialog"]) == 2
+    assert (
+        load_config("config.py") == load_config("vae")
+        and "--config config.py" in Path("config.py").read_text()
+    )

@@ -1,0 +1,83 @@
+"""The work around a run's updates: score the starting model, then search for settings and give a verdict."""
+
+import logging
+
+from tf_summarizer.data.corpus import Corpus
+from tf_summarizer.evaluation.user_metrics import Metrics
+from tf_summarizer.families.task import Task
+from tf_summarizer.models.roles import named_weights
+from tf_summarizer.system.console import progress_bar
+from tf_summarizer.training import checkpoints
+from tf_summarizer.training.devices import compute_dtype
+from tf_summarizer.training.journal import read_metrics
+from tf_summarizer.workflows import tuning, verdict
+from tf_summarizer.workflows.decoding_trials import Trials, store_decode
+from tf_summarizer.workflows.run_directory import SET_AFTERWARDS, RunDirectory
+from tf_summarizer.workflows.validation import monitored_scorer
+
+log = logging.getLogger("tf_summarizer")
+
+
+def score_start(task: Task, directory: RunDirectory, corpus: Corpus) -> None:
+    """Store what the model writes before its first update."""
+    if task.options._rows == "pairs":
+        setup = task.for_evaluation(corpus.validation)
+        records = setup.records[: verdict.MOST_ROWS]
+        with setup.adapted(), progress_bar("Scoring the starting model", len(records)) as bar:
+            results = setup.task.predict(records, task.config.decode, bar.update)
+        directory.write_predictions("before", (result.to_dict() for result in results))
+
+
+def conclude(task: Task, directory: RunDirectory, corpus: Corpus, metrics: Metrics, last_step: int) -> None:
+    """It leaves the best weights in the task. After a kill it starts again, from the stored trials."""
+    notes = directory.notes()
+    if task.options._rows != "pairs" or notes.concluded_at == last_step:
+        return
+    best = checkpoints.load_weights(directory.path, "best", named_weights(task.model), directory.rescored())
+    trials, reasons = Trials(task, best, corpus.validation, directory, metrics), {}
+    evaluated = directory.predictions(f"step-{best}") or []
+    if notes.ranked_with == trials.decode._shaping_text() and len(evaluated) == len(trials.records):
+        trials.remember(trials.decode, evaluated)
+
+    keys = [key for key in tuning.SEARCHED if notes.chosen.get(f"decode.{key}") not in (None, SET_AFTERWARDS)]
+    if keys and not trials.decode._samples:
+        if obstacle := _obstacle(
+            corpus, len(trials.records), budget := _budget(task, trials, directory, last_step)
+        ):
+            log.info("No search for decoding settings: %s.", obstacle)
+        else:
+            log.info("Searching for better decoding settings, with the weights of step %d:", best)
+            decode, tried = trials.search(keys, budget)
+            task.use_decode(decode)
+            reasons = tuning.reasons_for(tried)
+
+    records, before = trials.records[: verdict.MOST_ROWS], directory.predictions("before")
+    after = trials.results(task.config.decode, len(records))
+    is_whole = before is not None and len(before) == len(records)
+    verdict.report_verdict(records, before if is_whole else None, after, monitored_scorer(task), task.config)
+    store_decode(task, directory, reasons, metrics, concluded_at=last_step)
+    trials.forget()
+
+
+def _obstacle(corpus: Corpus, rows: int, budget: float) -> str | None:
+    if corpus.validation_scan and corpus.validation_scan.fingerprint == corpus.train_scan.fingerprint:
+        return "the validation data is the training data"
+    if rows < tuning.FEWEST_ROWS:
+        return f"{rows} validation rows are too few to tell a gain from noise"
+    if budget < rows:
+        return "it would take more than a fifth of so short a run. `tf-summarizer tune RUN` does it anyway"
+    return None
+
+
+def _budget(task: Task, trials: Trials, directory: RunDirectory, steps: int) -> float:
+    documents = task.tokenizer.encode(
+        [record["document"] for record in trials.records], task.config.data.max_source_length
+    )
+    evaluations = sum(row["split"] == "validation" for row in read_metrics(directory.path))
+    return tuning.training_budget(
+        [len(document.ids) for document in documents],
+        trials.reference_lengths,
+        trained=steps * directory.identity()["effective batch"],
+        validated=evaluations * len(trials.records),
+        is_half_precision=compute_dtype(task.config.train.precision).size < 4,
+    )
