@@ -8,11 +8,13 @@ EXTRAS = {
     "demo": ["aclsum>=0.1.2"],
     "bert-score": ["bert-score>=0.3.13"],
     "datasets": ["datasets>=4"],
+    "documents": ["python-docx>=1.1", "pypdf>=6"],
     "mlflow": ["mlflow-skinny>=3", "sqlalchemy>=2", "alembic"],
 }
 EXTRAS["test"] = [
     *EXTRAS["demo"],
     *EXTRAS["datasets"],
+    *EXTRAS["documents"],
     *EXTRAS["mlflow"],
     *(
         "pytest",
@@ -57,6 +59,7 @@ setup(
         "rouge-score>=0.1.2",
         "sacrebleu>=2.4",
         "sentencex>=1",
+        "PyStemmer>=3",
         "regex",
         "tqdm",
         "numpy",
@@ -66,7 +69,8 @@ setup(
         "wrapt",
         "pyarrow",
         "python-calamine",
-        "charset-normalizer",
+        "chardet>=7.8",
+        "xopen>=2.1",
         "google-crc32c",
         "protobuf",
     ],

@@ -1,6 +1,7 @@
 """The sections that all families share."""
 
 import dataclasses
+import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
@@ -26,11 +27,33 @@ class Data(Section):
     validation: str | tuple[str, ...] | None = key(
         None, "The same. Unset: a seeded slice of `train`.", resumable=True, location=True
     )
-    source_column: str | None = key(None, "The documents' column. Unset: found by its name.", resumable=True)
+    source_column: str | tuple[str, ...] | None = key(
+        None, "The documents' column, or a list of columns to join. Unset: found by its name.", resumable=True
+    )
     target_column: str | None = key(None, "The summaries' column. Unset: found by its name.", resumable=True)
+    id_column: str | None = key(
+        None, "The ids' column. Unset: found by its name, or else rows are numbered.", resumable=True
+    )
+    summary_list: Literal["sentences", "references"] | None = key(
+        None, "What a list in the summaries' column holds. Unset: judged from the first rows.", resumable=True
+    )
+    encoding: str | None = key(
+        None, "The encoding of text that is not UTF-8, such as `cp1250`. Unset: guessed.", resumable=True
+    )
+    language: str = key("en", "The text's ISO 639 code, such as `de`, for splitting sentences and stemming.")
     max_source_length: int = key(Fallback(512), "Tokens read of a document, markers included.", least=4)
     max_target_length: int = key(Fallback(128), "Tokens learned of a summary, markers included.", least=3)
     extend_vocabulary: bool = key(True, "Add tokens for the training data's characters that the model lacks.")
+
+    def _check(self) -> None:
+        if not re.fullmatch(r"[A-Za-z]{2,3}([-_]\w+)*", self.language):
+            raise InputError(f"data.language must be a code such as en, de or pt-BR, not {self.language!r}.")
+        try:
+            b"text".decode("utf-8" if self.encoding is None else self.encoding, "replace")
+        except (LookupError, ValueError):
+            raise InputError(
+                f"data.encoding must be an encoding such as cp1250 or shift_jis, not {self.encoding!r}."
+            ) from None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,9 @@
 """Sentence splitting, in any language and with no download."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
+from itertools import groupby, pairwise
 from typing import Any
 
 import sentencex
@@ -17,27 +19,108 @@ ROUGH_RULES = (
 )
 _LONGEST_LIKELY = 600  # characters in a sentence
 _FINISHED = re.compile("[.!?。！？।؟][\"')\\]”’ ]*$")
+_STOP = re.compile(r"[.!?।؟][\"')\]”’]*(?:\s|$)|[。！？]")
+# A bullet, a number, a heading's or a table's mark, or a speaker.
+_OWN_LINE = re.compile(
+    r"\s*(?:[-*+–—>]\s|[•·▪●◦#|]|\(?(?:\d{1,3}|[A-Za-z])[.)]\s|\[?\d\d?:\d\d\]?\s+[^a-z]"
+    r"|(?:[^\s:a-z][^\s:]*(?: [^\s:]+){0,2}|[^\s:]+):\s|[^\s：，。]{1,8}：)"
+)
+_WRAP_WIDTHS = range(30, 161)  # columns
+_PIECE = re.compile(r"\S.{0,199}(?=\s|$)|\S{1,200}")
+# What PreSumm, PEGASUS, UniLM, ProphetNet and the pointer-generator's data put between or around sentences.
+_MARKERS = re.compile(r"<[qn]>|</?[stS]>|<S_SEP>|\[X_SEP\]|\[unused[0-2]\]")
 
 
-def _segment(line: str) -> Iterator[str]:
-    # The English rules also know the stops of other scripts, such as 。, । and ؟.
-    for part in sentencex.segment("en", line):
+def primary_language(code: str) -> str:
+    """A code without its region or script: pt for pt-BR."""
+    return re.split("[-_]", code)[0].lower()
+
+
+def _segment(line: str, language: str) -> Iterator[str]:
+    # The English rules, which stand in for unknown languages, also know the stops 。, । and ؟.
+    for part in sentencex.segment(primary_language(language), line):
         # They never split within a list item or a quotation, and on a long line those can run for pages.
         yield from split_roughly(part) if len(part) > _LONGEST_LIKELY else [part]
 
 
-def split_sentences(text: str) -> list[str]:
-    """A line break always ends a sentence."""
+def split_sentences(text: str, language: str = "en") -> list[str]:
+    """A line break ends a sentence, unless the text was wrapped to a width."""
+    return _split_lines(_unwrapped(text.splitlines()), language)
+
+
+def _split_lines(lines: list[str], language: str) -> list[str]:
     sentences: list[str] = []
-    for line in text.splitlines():
+    for line in lines:
         parts = _LONE_STOP.split(line)
-        sentences += parts if len(parts) > 1 and line == line.lower() else _segment(line)
+        sentences += parts if len(parts) > 1 and line == line.lower() else _segment(line, language)
     return [sentence.strip() for sentence in sentences if sentence.strip()]
 
 
-def sentences_of(record: Mapping[str, Any]) -> list[str]:
+def _unwrapped(lines: list[str]) -> list[str]:
+    """Join the lines that were broken only because the next word did not fit."""
+    if len(lines) < 2:
+        return lines
+    paragraphs = [
+        [line.rstrip() for line in group] for _, group in groupby(lines, lambda line: not line.strip())
+    ]
+    breaks = [_forced_breaks(paragraph) for paragraph in paragraphs]
+    # Lines of like length may as well be a list, so one break must plainly fall inside a sentence.
+    if not any(
+        is_forced and not _FINISHED.search(line) and _goes_on(following)
+        for paragraph, forced in zip(paragraphs, breaks, strict=True)
+        for is_forced, (line, following) in zip(forced, pairwise(paragraph), strict=True)
+    ):
+        return lines
+    parts = []
+    for paragraph, forced in zip(paragraphs, breaks, strict=True):
+        parts += ["\n", paragraph[0]]
+        for is_forced, (line, following) in zip(forced, pairwise(paragraph), strict=True):
+            is_tight = is_forced and (re.search(r"\w-$", line) or _is_wide(line[-1]))
+            parts += [("" if is_tight else " ") if is_forced else "\n", following.lstrip()]
+    return "".join(parts).splitlines()
+
+
+def _forced_breaks(paragraph: list[str]) -> list[bool]:
+    """For each break in a paragraph of prose, whether the line before it is about full."""
+    if max(map(len, paragraph)) > _WRAP_WIDTHS[-1] or not any(map(_STOP.search, paragraph)):
+        return [False] * (len(paragraph) - 1)
+    widths = [len(line) if line.isascii() else len(line) + sum(map(_is_wide, line)) for line in paragraph]
+    width = max(widths)
+    return [
+        # In a proportional font, full lines differ in their number of characters.
+        width in _WRAP_WIDTHS
+        and own + min(len(following.split()[0]), width / 4) >= 0.8 * width
+        and not _OWN_LINE.match(following)
+        for own, following in zip(widths, paragraph[1:], strict=False)
+    ]
+
+
+def _goes_on(line: str) -> bool:
+    """Whether a line starts as no sentence does, or ends one before its own end."""
+    first = line.lstrip()[0]
+    stop = _STOP.search(line)
+    return (first.isalpha() and not first.isupper()) or (stop is not None and stop.end() < len(line))
+
+
+def _is_wide(character: str) -> bool:
+    """Chinese and Japanese take two columns, and no space between words. Korean has spaces."""
+    return unicodedata.east_asian_width(character) in "WF" and not "가" <= character <= "힣"
+
+
+def sentences_of(record: Mapping[str, Any], language: str = "en") -> list[str]:
     """The record's own split, if it has one."""
-    return record.get("sentences") or split_sentences(record["document"])
+    return record.get("sentences") or split_sentences(record["document"], language)
+
+
+def in_pieces(sentence: str) -> list[str]:
+    """A sentence that is too long to be one, as in unpunctuated speech, in pieces of about 35 words."""
+    return _PIECE.findall(sentence) if len(sentence) > _LONGEST_LIKELY else [sentence]
+
+
+def without_markers(text: str) -> str:
+    """With line breaks in place of other tools' sentence markers."""
+    parts = _MARKERS.split(text)
+    return "\n".join(filter(None, map(str.strip, parts))) if len(parts) > 1 else text
 
 
 def split_roughly(text: str) -> list[str]:
@@ -47,9 +130,9 @@ def split_roughly(text: str) -> list[str]:
     return [line for line in (line.strip(" \t\r") for line in text.split("\n")) if line]
 
 
-def without_unfinished_sentence(text: str) -> str:
+def without_unfinished_sentence(text: str, language: str = "en") -> str:
     """A text of one sentence stays whole, finished or not."""
-    sentences = split_sentences(text)
+    sentences = _split_lines(text.splitlines(), language)
     if len(sentences) < 2 or _FINISHED.search(sentences[-1]):
         return text
     return re.sub(r'(?:\s+["\'“‘(\[]*)+$', "", text[: text.rindex(sentences[-1])])

@@ -1,13 +1,16 @@
-"""ROUGE from `rouge-score`, with a tokenizer for every script."""
+"""ROUGE as `rouge-score` computes it, with a tokenizer for every script."""
 
 import functools
 import unicodedata
-from collections.abc import Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import regex
+import Stemmer
 
-from tf_summarizer.data.sentences import split_sentences
+from tf_summarizer.data.sentences import primary_language, split_sentences
+from tf_summarizer.evaluation.subsequences import common_length, summary_level_hits
 
 ROUGE_NAMES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 # Scripts without spaces are scored by the character. Marks stay with their letters.
@@ -19,46 +22,58 @@ _WORD = regex.compile(
 
 
 @functools.cache
-def _ascii_tokenizer() -> Any:
-    from rouge_score import tokenizers  # takes a second, for NLTK
+def stemmer(language: str) -> Callable[[str], str] | None:
+    """`rouge-score`'s Porter stemmer for English, and Snowball's for the other languages that it knows."""
+    if primary_language(language) == "en":
+        from rouge_score import tokenizers  # takes a second, for NLTK
 
-    return tokenizers.DefaultTokenizer(use_stemmer=True)
+        porter = tokenizers.DefaultTokenizer(use_stemmer=True)
+        return functools.lru_cache(2**17)(
+            lambda word: "".join(porter.tokenize(word)) if word.isascii() else word
+        )
+    try:
+        return Stemmer.Stemmer(primary_language(language)).stemWord
+    except KeyError:
+        return None
 
 
-@functools.lru_cache(maxsize=2**17)
-def _stem(word: str) -> str:
-    return "".join(_ascii_tokenizer().tokenize(word)) if word.isascii() else word
-
-
-def words(text: str, stem: bool = True) -> list[str]:
-    """On ASCII text, exactly `rouge-score`'s tokens."""
+def words(text: str, stem: bool = True, language: str = "en") -> list[str]:
+    """On English ASCII text, exactly `rouge-score`'s tokens."""
     found = _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
-    return [_stem(word) for word in found] if stem else found
+    return list(map(reduce, found)) if stem and (reduce := stemmer(language)) else found
 
 
-class _Tokenizer:
-    def tokenize(self, text: str) -> list[str]:
-        return words(text)
+def _f1(hits: int, ours: int, theirs: int) -> float:
+    if not hits:
+        return 0.0
+    precision, recall = hits / ours, hits / theirs
+    return 100 * (2 * precision * recall / (precision + recall))
 
 
-@functools.cache
-def _scorer(*names: str) -> Any:
-    from rouge_score import rouge_scorer
-
-    return rouge_scorer.RougeScorer(list(names), tokenizer=_Tokenizer())
+def _overlap(ours: Counter, theirs: Counter) -> float:
+    return _f1((ours & theirs).total(), ours.total(), theirs.total())
 
 
-def _by_line(text: str) -> str:
+def _words_by_sentence(text: str, language: str) -> list[list[str]]:
     """Text that has lines keeps them as its sentences, as `rouge-score` has it."""
-    return text if "\n" in text.strip() else "\n".join(split_sentences(text))
+    sentences = text.split("\n") if "\n" in text.strip() else split_sentences(text, language)
+    return [words(sentence, language=language) for sentence in sentences]
 
 
-def rouge1(candidate: str, reference: str) -> float:
-    return 100 * _scorer("rouge1").score(reference, candidate)["rouge1"].fmeasure
+def rouge1(candidate: str, reference: str, language: str = "en") -> float:
+    return _overlap(*(Counter(words(text, language=language)) for text in (candidate, reference)))
 
 
-def rouge(candidate: str, references: Sequence[str]) -> dict[str, float]:
+def rouge(candidate: str, references: Sequence[str], language: str = "en") -> dict[str, float]:
     """Stemmed F1 from 0 to 100. All four come from the one reference with the best ROUGE-1."""
-    reference = max(references, key=lambda reference: rouge1(candidate, reference))
-    scores = _scorer(*ROUGE_NAMES).score(_by_line(reference), _by_line(candidate))
-    return {name: 100.0 * scores[name].fmeasure for name in ROUGE_NAMES}
+    reference = references[0]
+    if len(references) > 1:
+        reference = max(references, key=lambda reference: rouge1(candidate, reference, language))
+    our_sentences, their_sentences = (_words_by_sentence(text, language) for text in (candidate, reference))
+    ours, theirs = ([word for each in text for word in each] for text in (our_sentences, their_sentences))
+    return {
+        "rouge1": _overlap(Counter(ours), Counter(theirs)),
+        "rouge2": _overlap(Counter(pairwise(ours)), Counter(pairwise(theirs))),
+        "rougeL": _f1(common_length(theirs, ours), len(ours), len(theirs)),
+        "rougeLsum": _f1(summary_level_hits(their_sentences, our_sentences), len(ours), len(theirs)),
+    }

@@ -3,10 +3,12 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from tf_summarizer.data.reading.rows import Row, brief, listing
+from tf_summarizer.data.reading.report import ReadReport
+from tf_summarizer.data.reading.rows import Row, listing
 from tf_summarizer.errors import InputError
 
 
@@ -21,37 +23,84 @@ _SOURCE_RANKS = _ranks(
     "source input inputs report review description",
     "sentences",
     "abstract",
+    "meetingtranscripts turns utterances prompt",
+    "messages conversations",
 )
 _TARGET_RANKS = _ranks(
     "summary summaries highlights highlight target tgt tldr targettext summarytext referencesummary "
     "goldsummary",
     "abstract reference output targets",
     "headline headlines",
+    "completion generalquerylist summ",
 )
-_ID_NAMES = ("id", "docid", "documentid", "articleid", "paperid", "uid", "guid", "fname")
+_CHATS = _SOURCE_RANKS[-1]
+ID_NAMES = ("id", "docid", "documentid", "articleid", "paperid", "uid", "guid", "fname")
 _LABEL_NAMES = ("labels", "sentencelabels", "sourcelabels", "srcsentlabels")
 _NUMBERED_STEMS = frozenset({"summary", "reference", "ref", "target", "highlights", "tldr"})
-_KNOWN = frozenset({"references", *_ID_NAMES, *_LABEL_NAMES}).union(*_SOURCE_RANKS, *_TARGET_RANKS)
+_KNOWN = frozenset({"references", *ID_NAMES, *_LABEL_NAMES}).union(*_SOURCE_RANKS, *_TARGET_RANKS)
 _NUMBERED = re.compile(r"(.*\D)(\d{1,3})")
+
+
+@dataclass(frozen=True)
+class Named:
+    """The columns that the user named."""
+
+    sources: tuple[str, ...] = ()
+    target: str | None = None
+    identifier: str | None = None
+    preferred: tuple[str, ...] = ()
+    """The options, such as "source_column", that give way to the usual names in a file that lacks theirs."""
+
+    def wants(self, column: str) -> bool:
+        simple = simplify(column)
+        named = [simplify(name) for name in (*self.sources, self.target, self.identifier) if name]
+        stem = numbered[1] if (numbered := _NUMBERED.fullmatch(simple)) else None
+        return simple in _KNOWN or simple in named or stem in (*_NUMBERED_STEMS, "summ", *named)
+
+    def for_row(self, row: Row, report: ReadReport) -> "Named":
+        """Without the preferred names that the row lacks."""
+        present = {simplify(str(key)) for key in row.fields}
+        present |= {numbered[1] for name in present if (numbered := _NUMBERED.fullmatch(name))}
+
+        def kept(option: str, *names: str | None) -> bool:
+            if option not in self.preferred or any(simplify(name) in present for name in names if name):
+                return True
+            if any(names) and option == "source_column":
+                report.note(f"there is no column {listing(names)}, so the usual names were tried")
+            return False
+
+        return Named(
+            self.sources if kept("source_column", *self.sources) else (),
+            self.target if kept("target_column", self.target) else None,
+            self.identifier if kept("id_column", self.identifier) else None,
+        )
 
 
 class Layout(NamedTuple):
     """Keys into a row's fields; None where the row has no such column."""
 
-    source: Any = None
+    sources: tuple[Any, ...] = ()
     targets: tuple[Any, ...] = ()
     references: Any = None
     identifier: Any = None
     sentences: Any = None
     labels: Any = None
-    source_was_named: bool = False
-    target_was_named: bool = False
+    named: Named = Named()
     target_doubt: str = ""
     """The message for columns that could each be the summary, which matters only if one is needed."""
 
     @property
     def has_target(self) -> bool:
         return bool(self.targets) or self.references is not None or None not in (self.labels, self.sentences)
+
+    def describe(self) -> str:
+        roles = {
+            "document": self.sources,
+            "summary": self.targets,
+            "references": {self.references} - {None, *self.targets},
+            "id": {self.identifier} - {None},
+        }
+        return ", ".join(f"{role} from {listing(keys)}" for role, keys in roles.items() if keys)
 
 
 @lru_cache(maxsize=4096)
@@ -61,76 +110,83 @@ def simplify(name: str) -> str:
     return "".join(letter for letter in folded if unicodedata.category(letter)[0] in "LMN") or folded
 
 
-def is_useful(name: str, source_column: str | None, target_column: str | None) -> bool:
-    simple = simplify(name)
-    named = [simplify(column) for column in (source_column, target_column) if column]
-    numbered = _NUMBERED.fullmatch(simple)
-    is_numbered_target = numbered is not None and (numbered[1] in _NUMBERED_STEMS or numbered[1] in named)
-    return simple in _KNOWN or simple in named or is_numbered_target
-
-
 class ColumnFinder:
     """Layouts for the rows of one file, whose keys may differ from row to row."""
 
-    def __init__(self, source_column: str | None, target_column: str | None) -> None:
-        self._source_column = source_column
-        self._target_column = target_column
-        self._source_ranks = list(_SOURCE_RANKS)
-        self._target_ranks = list(_TARGET_RANKS)
-        self._last: tuple[tuple[Any, ...], Layout] = ((), Layout())
+    def __init__(self, named: Named, report: ReadReport) -> None:
+        self._named, self._report = named, report
+        self._source_ranks, self._target_ranks = list(_SOURCE_RANKS), list(_TARGET_RANKS)
+        self._seen: set[str] = set()
+        self._last: tuple[tuple[Any, ...] | None, Layout] = (None, Layout())
 
     def layout(self, row: Row) -> Layout:
         if not row.has_columns:
-            return Layout("document", ("summary",) if "summary" in row.fields else (), identifier="id")
+            return Layout(("document",), ("summary",) if "summary" in row.fields else (), identifier="id")
         keys = tuple(row.fields)
         if keys != self._last[0]:
+            self._named = self._named.for_row(row, self._report)  # The first row settles it for the file.
             self._last = keys, self._find(keys, row.origin)
         return self._last[1]
 
-    def describe_missing(self, row: Row, *, source: bool) -> str:
-        """Why the row's document column, or else its summary column, was not found, and the fix."""
+    def missing(self, row: Row, layout: Layout, need_target: bool) -> str:
+        """Which column was not found, and the fix; or ""."""
+        named = self._named
         if not row.has_columns:
-            return "text alone, with no summary; add a .target file, or use a table with a summary column"
-        role, option = ("document", "source_column") if source else ("summary", "target_column")
-        named = self._source_column if source else self._target_column
-        missing = f"no column '{brief(named)}'" if named else f"no {role} column"
+            fix = "add a .target file or a folder of summaries, or use a table with a summary column"
+            return f"text alone, with no summary; {fix}" if need_target and not layout.has_target else ""
+        unseen = [name for name in named.sources if name not in self._seen]
+        if unseen or not layout.sources:
+            names, role, option = unseen or named.sources, "document", "source_column"
+        elif need_target and not layout.has_target:
+            names, role, option = [named.target] if named.target else [], "summary", "target_column"
+        elif named.identifier and named.identifier not in self._seen:
+            names, role, option = [named.identifier], "id", "id_column"
+        else:
+            return ""
         fix = f"set data.{option} to one of them"
+        if role == "document" and "," in "".join(names):
+            fix += ', or to several as in \'["a", "b"]\''
         if any(len(str(key).split()) > 4 for key in row.fields):
             fix = "if that is data, add a header row such as document,summary"
-        return f"{missing} among {listing(row.fields)}; {fix}"
+        absent = f"column {listing(names)}" if names else f"{role} column"
+        return f"no {absent} among {listing(row.fields)}; {fix}"
 
     def _find(self, keys: Sequence[Any], origin: str) -> Layout:
-        names = {key: simplify(str(key)) for key in keys}
-        named_targets = _named(self._target_column, names)
+        named, names = self._named, {key: simplify(str(key)) for key in keys}
+        self._seen.update(name for name in (*named.sources, named.identifier) if name and _named(name, names))
+        named_targets = _named(named.target, names)
         free = {key: name for key, name in names.items() if key not in named_targets}
-        if self._source_column:
-            sources = _named(self._source_column, names)
-        else:
-            sources = _best(self._source_ranks, free)
-        if len(sources) > 1:
-            raise InputError(_doubt(origin, sources, keys, "document", "source_column"))
+        matches = [_named(name, names) for name in named.sources] or [_best(self._source_ranks, free)]
+        for rivals in matches:
+            if len(rivals) > 1:
+                raise InputError(_doubt(origin, rivals, keys, "document", "source_column"))
+        sources = tuple(key for match in matches for key in match)
         rest = {key: name for key, name in names.items() if key not in sources}
 
-        if self._target_column:
+        if named.target:
             targets = named_targets
-            numbered = [] if targets else _numbered({simplify(self._target_column)}, rest)
+            numbered = [] if targets else _numbered({simplify(named.target)}, rest)
         else:
             numbered = _numbered(_NUMBERED_STEMS, rest)
             has_several = bool(numbered) or "references" in rest.values()
             # Beside explicit references, only a plain summary column is one more of them.
             targets = _best(self._target_ranks[:1] if has_several else self._target_ranks, rest)
             targets = targets or [key for key in rest if numbered and rest[key] in _NUMBERED_STEMS]
+            if not targets and not has_several:
+                numbered = _numbered({"summ"}, rest)
+                if not numbered and not named.sources:  # A chat holds its own summary.
+                    targets = [key for key in sources if names[key] in _CHATS]
         doubt = _doubt(origin, targets, keys, "summary", "target_column") if len(targets) > 1 else ""
-        is_unmet = bool(self._target_column) and not targets
+        is_unmet = bool(named.target) and not targets
+        identifiers = _named(named.identifier, names) if named.identifier else [_first(ID_NAMES, rest)]
         return Layout(
-            source=sources[0] if sources else None,
+            sources=sources,
             targets=() if doubt else (*targets, *numbered),
             references=None if doubt or is_unmet else _first(["references"], rest),
-            identifier=_first(_ID_NAMES, rest),
+            identifier=next(iter(identifiers), None),
             sentences=_first(["sentences"], names),
             labels=_first(_LABEL_NAMES, rest),
-            source_was_named=bool(self._source_column),
-            target_was_named=bool(self._target_column),
+            named=named,
             target_doubt=doubt,
         )
 

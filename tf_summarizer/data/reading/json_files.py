@@ -10,6 +10,7 @@ from typing import Any
 from tf_summarizer.data.reading import limits
 from tf_summarizer.data.reading.rows import Request, Row, row_from_value
 from tf_summarizer.data.reading.streams import Text
+from tf_summarizer.data.reading.turns import is_turns, names_a_speaker
 from tf_summarizer.errors import InputError
 
 _CHUNK = 1 << 18
@@ -42,7 +43,7 @@ def read_json(text: Text, request: Request) -> Iterator[Row]:
 def unwrap(table: Mapping[Any, Any], request: Request) -> list[Any] | None:
     """The rows of an object that is a whole table, or None if it is itself a row."""
     values = list(table.values())
-    if not values:
+    if not values or any(request.wants(str(key)) and _is_talk(table[key], request) for key in table):
         return None
     has_wanted_key = any(request.wants(str(key)) for key in table)
     if all(isinstance(value, Mapping) for value in values):
@@ -63,6 +64,13 @@ def unwrap(table: Mapping[Any, Any], request: Request) -> list[Any] | None:
     if len(keys_of_rows) == 1 and (not has_text_of_its_own or keys_of_rows[0] in _USUAL_KEYS_OF_ROWS):
         return table[keys_of_rows[0]]
     return None
+
+
+def _is_talk(value: Any, request: Request) -> bool:
+    """Turns have a speaker and a text. Rows with a speaker would also have a summary or an id."""
+    return (
+        is_turns(value) and names_a_speaker(value[0]) and sum(request.wants(str(key)) for key in value[0]) < 2
+    )
 
 
 def _holds_rows(value: Any, request: Request) -> bool:

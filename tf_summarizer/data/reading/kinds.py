@@ -3,11 +3,11 @@
 Each becomes the usual record, whose `document` is the model's input and whose `summary` is its target.
 """
 
-from dataclasses import dataclass
 from typing import Any
 
 from tf_summarizer.data.reading.cells import BadCell, as_list, as_text
-from tf_summarizer.data.reading.columns import simplify
+from tf_summarizer.data.reading.columns import Named, simplify
+from tf_summarizer.data.reading.report import ReadReport
 from tf_summarizer.data.reading.rows import Row, brief, listing
 from tf_summarizer.errors import InputError
 
@@ -24,30 +24,37 @@ _ROLES = {
         "text": "text reviewtext review reviewbody body content summary",
     },
 }
-_OPTIONS = {"context": "source_column", "response": "target_column"}
+# The roles that data.source_column and data.target_column name.
+_SOURCES = {"sentences": "text", "dialogs": "context"}
 _TARGETS = {"dialogs": "response", "reviews": "text"}
 
 
-@dataclass
 class Kind:
-    name: str
-    source_column: str | None
-    target_column: str | None
-    need_target: bool
-    _complete: str | None = None  # the file that last had a row with every column
-
-    def _option(self, role: str) -> str | None:
-        if role == "text":
-            return "source_column" if self.name == "sentences" else "target_column"
-        return _OPTIONS.get(role)
-
-    def _names(self, role: str) -> list[str]:
-        option = self._option(role)
-        chosen = option and getattr(self, option)
-        return [simplify(chosen)] if chosen else _ROLES[self.name][role].split()
+    def __init__(self, name: str, named: Named, need_target: bool, report: ReadReport) -> None:
+        self.name, self._named, self._need_target, self._report = name, named, need_target, report
+        self._usual = {role: names.split() for role, names in _ROLES[name].items()} | {"id": ["id"]}
+        self._file: str | None = None  # the last one that had a row with every column
+        self._chosen: dict[str, tuple[str, list[str]]] = {}
 
     def wants(self, column: str) -> bool:
-        return simplify(column) in ("id", *(name for role in _ROLES[self.name] for name in self._names(role)))
+        chosen = self._choices(self._named)
+        return any(
+            simplify(column) in map(simplify, chosen[role][1])
+            or (
+                simplify(column) in usual
+                and (not chosen[role][1] or chosen[role][0] in self._named.preferred)
+            )
+            for role, usual in self._usual.items()
+        )
+
+    def _choices(self, named: Named) -> dict[str, tuple[str, list[str]]]:
+        """For each role, its option and the columns that this names."""
+        options = {
+            _SOURCES.get(self.name): ("source_column", list(named.sources)),
+            _TARGETS.get(self.name): ("target_column", [named.target] if named.target else []),
+            "id": ("id_column", [named.identifier] if named.identifier else []),
+        }
+        return {role: options.get(role, ("", [])) for role in self._usual}
 
     def convert(self, row: Row) -> Row:
         """The row with the fields `document` and `summary`, and for a review `user` and `item`."""
@@ -70,22 +77,28 @@ class Kind:
 
     def _cells(self, row: Row) -> dict[str, Any]:
         columns = {simplify(str(key)): key for key in row.fields}
-        cells = {"id": row.fields.get(columns.get("id")), "references": row.fields.get("references")}
-        for role in _ROLES[self.name]:
-            names = self._names(role) if row.has_columns else _ROLES[self.name][role].split()
-            found = next((columns[name] for name in names if name in columns), None)
-            if (
-                found is None
-                and self._complete != row.origin
-                and (self.need_target or role != _TARGETS.get(self.name))
-            ):
-                option = self._option(role)
+        is_first = self._file != row.origin
+        if is_first:
+            self._chosen = self._choices(self._named.for_row(row, self._report))
+        cells, taken = {"references": row.fields.get("references")}, []
+        for role, usual in self._usual.items():
+            option, names = self._chosen[role]
+            is_needed = names if role == "id" else self._need_target or role != _TARGETS.get(self.name)
+            if not (names and row.has_columns):
+                names = [next((name for name in usual if name in columns), usual[0])]
+            lacking = [name for name in names if simplify(name) not in columns]
+            if lacking and is_first and is_needed:
+                fix = f"set data.{option} to one of them" if option else f"name one '{role}'"
                 raise InputError(
-                    f"{row.place}: no '{brief(names[0])}' column among {listing(row.fields)}; "
-                    + (f"set data.{option} to one of them" if option else f"name one '{role}'")
+                    f"{row.place}: no '{brief(lacking[0])}' column among {listing(row.fields)}; {fix}"
                 )
-            cells[role] = row.fields.get(found)
-        self._complete = row.origin
+            keys = [columns[simplify(name)] for name in names if name not in lacking]
+            values = [row.fields[key] for key in keys] or [None]
+            cells[role] = "\n".join(filter(None, map(as_text, values))) if len(values) > 1 else values[0]
+            taken += [f"{role} from {listing(keys)}"] if keys and is_first else []
+        if is_first and row.has_columns:
+            self._report.name_columns(", ".join(taken))
+        self._file = row.origin
         return cells
 
     def _fields(self, cells: dict[str, Any]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ MAX_ROW_CHARACTERS = 32_000_000  # About ten times "War and Peace".
 MAX_ROW_BYTES = 4 * MAX_ROW_CHARACTERS  # For binary formats: UTF-8 takes up to four bytes a character.
 MAX_ROW_LINES = 1_000_000  # In one row of a CSV file.
 MAX_NESTING = 100
-MAX_WORKBOOK_BYTES = 1_000_000_000
+MAX_UNPACKED_BYTES = 1_000_000_000  # For files that are loaded whole: workbooks, Word and PDF.
 MAX_SHEET_CELLS = 30_000_000
 
 
@@ -21,6 +21,13 @@ def quote_too_long(place: str) -> InputError:
         f"{place}: a quoted cell is over the limit of {MAX_ROW_CHARACTERS:,} characters or "
         f"{MAX_ROW_LINES:,} lines; close the quote, or split the document"
     )
+
+
+def check_unpacked(size: int, name: str) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise InputError(
+            f"{name} unpacks to over the limit of {MAX_UNPACKED_BYTES:,} bytes; save it as CSV or text"
+        )
 
 
 def nested_too_deeply(place: str) -> InputError:

@@ -3,10 +3,11 @@
 import glob
 import os
 import re
+from functools import cache
+from itertools import takewhile
 from pathlib import Path
 
-from tf_summarizer.data.reading.report import ReadReport
-from tf_summarizer.data.reading.rows import brief, listing
+from tf_summarizer.data.reading.rows import Request, brief, listing
 from tf_summarizer.errors import InputError
 
 _FORMATS = {
@@ -20,11 +21,18 @@ _FORMATS = {
     "source": ".source .src",
     "target": ".target .tgt",
     "text": ".txt .text .md",
+    "word": ".docx",
+    "pdf": ".pdf",
     "pickle": ".pkl .pickle .pt .pth .joblib",
 }
 _FORMAT_OF_SUFFIX = {suffix: name for name, suffixes in _FORMATS.items() for suffix in suffixes.split()}
-_COMPRESSION_SUFFIXES = ("", ".gz", ".gzip", ".bz2", ".xz")
-_TARGET_SUFFIX = {".source": ".target", ".src": ".tgt"}
+COMPRESSION_SUFFIXES = ("", ".gz", ".gzip", ".bz2", ".xz", ".zst")
+DOCUMENT_FORMATS = ("text", "word", "pdf")
+_RUN_ENTRIES = {
+    *("assets", "checkpoints", "best", "predictions", "tensorboard"),
+    *("config.json", "metrics.jsonl", "mlflow.json", "report.html", "train.log"),
+}
+_WILDCARD = re.compile(r"[*?[]")
 _SHARD_NUMBER = re.compile(r"-\d+-of-\d+$")
 _ABOUT_THE_DATA = re.compile(
     r"(readme|licen[cs]e|notice)(\.|$)|(dataset_infos?|features)\.json$", re.IGNORECASE
@@ -35,7 +43,7 @@ _SPLIT_WORD = re.compile(r"(?<![a-z])(?:(train)(?:ing)?|(val|dev)(?:id|idation)?
 def split_name(path: Path) -> tuple[str, str]:
     """The stem and the lower-cased format suffix, without compression or shard number."""
     stem, suffix = os.path.splitext(path.name)
-    if suffix and suffix.lower() in _COMPRESSION_SUFFIXES:
+    if suffix and suffix.lower() in COMPRESSION_SUFFIXES:
         stem, suffix = os.path.splitext(stem)
     return stem, _SHARD_NUMBER.sub("", suffix.lower())
 
@@ -45,47 +53,36 @@ def format_of(path: Path) -> str:
     return _FORMAT_OF_SUFFIX.get(split_name(path)[1], "")
 
 
-def target_file_of(source: Path) -> Path | None:
-    stem, suffix = split_name(source)
-    target = _TARGET_SUFFIX.get(suffix)
-    if target is None:
-        return None
-    names = (stem + case + packed for case in (target, target.upper()) for packed in _COMPRESSION_SUFFIXES)
-    return next((path for name in names if os.path.isfile(path := source.with_name(name))), None)
-
-
-def without_paired_targets(files: list[Path]) -> list[Path]:
-    """A .target file is read along with its .source file, not again by itself."""
-    paired = {target_file_of(file) for file in files}
-    return [file for file in files if file not in paired]
-
-
-def find_files(pattern: str, report: ReadReport) -> list[Path]:
+def find_files(pattern: str, request: Request) -> list[Path]:
     # os.path answers False where pathlib raises, as for a document passed in place of a path.
     if os.path.isdir(pattern):
-        return _files_in_folder(Path(pattern), report)
+        return _files_in_folder(Path(pattern), request)
     if os.path.exists(pattern):
         return [Path(pattern)]
     if os.path.isfile(pattern + ".source"):
         return [Path(pattern + ".source")]
+    name = brief(pattern, 400)
     if re.match(r"\w{2,}://", pattern):
-        raise InputError(f"{brief(pattern)} is an address, not a file; download it and give its path")
-    if not re.search(r"[*?[]", pattern) or "\0" in pattern:
-        raise InputError(f"{brief(pattern, 400)} does not exist; check the path and the working folder")
-    matches = sorted(map(Path, glob.glob(pattern, recursive=True)), key=_natural_order)
+        raise InputError(f"{name} is an address, not a file; download it and give its path")
+    if not _WILDCARD.search(pattern) or "\0" in pattern:
+        raise InputError(f"{name} does not exist; check the path and the working folder")
+    root = Path(*takewhile(lambda part: not _WILDCARD.search(part), Path(pattern).parts))
+    matches = _outside_runs(
+        sorted(map(Path, glob.glob(pattern, recursive=True)), key=_natural_order), root, request
+    )
     files = [path for path in matches if not path.is_dir() and not path.name.startswith(("~$", "_SUCCESS"))]
+    folders = [path for path in matches if path.is_dir() and not (files and "**" in pattern)]
+    if files and folders:
+        request.report.note(f"{name} also matches folders, which were left out")
+    files = files or [
+        file for folder in folders for file in _files_in_folder(folder, request, required=not _is_run(folder))
+    ]
     if not files:
-        files = [file for path in matches if path.is_dir() for file in _files_in_folder(path, report)]
-    elif any(path.is_dir() for path in matches) and "**" not in pattern:
-        report.note(f"{brief(pattern, 400)} also matches folders, which were left out")
-    if not files:
-        raise InputError(
-            f"{brief(pattern, 400)} matches no files; check the pattern, and write a slice as [START:STOP]"
-        )
-    return without_paired_targets(list(dict.fromkeys(files)))
+        raise InputError(f"{name} matches no files; check the pattern, and write a slice as [START:STOP]")
+    return list(dict.fromkeys(files))
 
 
-def _files_in_folder(folder: Path, report: ReadReport) -> list[Path]:
+def _files_in_folder(folder: Path, request: Request, required: bool = True) -> list[Path]:
     name = brief(folder, 400)
 
     def refuse(error: OSError) -> None:
@@ -94,21 +91,46 @@ def _files_in_folder(folder: Path, report: ReadReport) -> list[Path]:
     found = []
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = [child for child in folders if not child.startswith((".", "__"))]
-        found += [Path(parent, child) for child in names if not _is_clutter(child)]
-    found = without_paired_targets(sorted(found, key=_natural_order))
-    # Beside real data files, text files are notes, and pickles are the same data again.
+        # Unlike gzip, zstd keeps the packed file beside the unpacked one.
+        packed = {child + ".zst" for child in names}
+        found += [Path(parent, child) for child in names if not _is_clutter(child) and child not in packed]
+    found = _outside_runs(sorted(found, key=_natural_order), folder, request)
+    # Beside real data files, documents are notes, and pickles are the same data again.
+    documents = ("text",) if request.by_line else DOCUMENT_FORMATS
     files = (
-        [file for file in found if format_of(file) not in ("", "text", "pickle")]
-        or [file for file in found if format_of(file) == "text"]
+        [file for file in found if format_of(file) not in ("", "pickle", *DOCUMENT_FORMATS)]
+        or [file for file in found if format_of(file) in documents]
         or found
     )
-    if not files:
+    if not files and required:
         raise InputError(f"the folder {name} has no data files; check the path")
-    if len(files) < len(found):
-        chosen = set(files)
-        report.note(f"{name}: left out {listing(file.name for file in found if file not in chosen)}")
+    if left_out := sorted(set(found) - set(files)):
+        request.report.note(f"{name}: left out {listing(file.name for file in left_out)}")
     _refuse_mixed_splits(folder, files)
     return files
+
+
+def _is_run(folder: Path) -> bool:
+    """The lock is there from a run's first moment, and the config in a copy of it too."""
+    config = folder / "config.json"
+    if os.path.isfile(config) and os.access(config, os.R_OK):
+        with config.open("rb") as file:
+            if re.search(rb'(?s)"format_version".*"package_version"', file.read(200)):
+                return True
+    return os.path.exists(folder / ".train.lock")
+
+
+def _outside_runs(paths: list[Path], root: Path, request: Request) -> list[Path]:
+    """Without what a run at or below `root` wrote. A user's own files may lie beside that."""
+    is_run, kept = cache(_is_run), []
+    for path in paths:
+        parts = enumerate(path.parts[len(root.parts) :], len(root.parts))
+        parents = (Path(*path.parts[:depth]) for depth, part in parts if part in _RUN_ENTRIES)
+        if run := next(filter(is_run, parents), None):
+            request.report.note(f"the files of the run in {brief(run, 400)} were left out")
+        else:
+            kept.append(path)
+    return kept
 
 
 def _is_clutter(name: str) -> bool:
@@ -122,7 +144,7 @@ def _refuse_mixed_splits(folder: Path, files: list[Path]) -> None:
     for file in files:
         relative = file.relative_to(folder)
         # The name of a single document says what it is about, not which split it is in.
-        telling = relative.parent if format_of(file) in ("text", "story") else relative
+        telling = relative.parent if format_of(file) in (*DOCUMENT_FORMATS, "story") else relative
         if word := _SPLIT_WORD.search(str(telling).lower()):
             example_of_split.setdefault(word.lastindex, relative)
     if len(example_of_split) > 1:

@@ -1,17 +1,21 @@
 """Read records: which rows are kept, which are skipped, and what is an error."""
 
+import codecs
 import logging
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from functools import partial
-from itertools import groupby
-from typing import Any
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby, islice
+from typing import Any, NamedTuple
 
-from tf_summarizer.data.reading.columns import ColumnFinder, is_useful
+from tf_summarizer.config import Data
+from tf_summarizer.data.reading import summary_lists
+from tf_summarizer.data.reading.cells import as_list, plain
+from tf_summarizer.data.reading.columns import ColumnFinder, Layout, Named
 from tf_summarizer.data.reading.kinds import Kind
-from tf_summarizer.data.reading.records import BadRow, Record, to_record
+from tf_summarizer.data.reading.records import BadRow, Record, listed_summaries, to_record
 from tf_summarizer.data.reading.report import ReadReport
-from tf_summarizer.data.reading.rows import Request, Row
+from tf_summarizer.data.reading.rows import SURVEYED_ROWS, Request, Row, brief, listing
 from tf_summarizer.data.reading.sources import describe_source, iter_rows
 from tf_summarizer.errors import InputError
 
@@ -19,108 +23,190 @@ logger = logging.getLogger("tf_summarizer")
 
 # A JSON row may lack a key, but a file that starts with this many such rows lacks the column.
 _ROWS_TO_FIND_COLUMNS = 1000
+_ROWS_TO_JUDGE_LISTS = 200
 
 
 def iter_records(
     source: Any,
     *,
-    source_column: str | None = None,
-    target_column: str | None = None,
     need_target: bool = True,
     report: ReadReport | None = None,
     kind: str = "pairs",
+    preferred: Collection[str] = (),
+    **options: Any,
 ) -> Iterator[Record]:
     """Stream the records of a source, in order. `kind` may also be "sentences", "dialogs" or "reviews".
+
+    `options` are those of `read_records`. The column options named in `preferred` give way to the usual
+    names in a file that lacks their column.
 
     With `need_target`, rows that are malformed or lack a document or a summary are skipped and
     counted in `report`, or logged if there is none. Without it, each row gives one record, and a
     malformed row is an error. Bad input raises `InputError`.
     """
-    return _Reading(source_column, target_column, need_target, need_target, kind).run(source, report)
+    reading = _Reading(Data(**options), need_target, need_target, report or ReadReport(), kind, preferred)
+    return reading.run(source, logged=report is None)
 
 
 def read_records(
-    source: Any, *, source_column: str | None = None, target_column: str | None = None
+    source: Any,
+    *,
+    source_column: str | Sequence[str] | None = None,
+    target_column: str | None = None,
+    id_column: str | None = None,
+    encoding: str | None = None,
+    summary_list: str | None = None,
 ) -> list[Record]:
     """Every row of a source, as dicts with "id", "document", "summary" and "references".
 
     The source is a path, a glob, a folder or a list of these, "hf:NAME[:CONFIG]:SPLIT", a list of
-    dicts or of (document, summary) pairs, a DataFrame or a `tf.data.Dataset`. A missing document
-    or summary is "". No row is dropped: a malformed one raises `InputError` with its file and line.
+    dicts or of (document, summary) pairs, a DataFrame or a `tf.data.Dataset`. The options are the
+    config's `data` keys. A missing document or summary is "". No row is dropped: a malformed one
+    raises `InputError` with its file and line.
     """
-    return list(_Reading(source_column, target_column, need_target=False, check_target=True).run(source))
+    options: dict[str, Any] = {
+        "source_column": source_column,
+        "target_column": target_column,
+        "id_column": id_column,
+        "encoding": encoding,
+        "summary_list": summary_list,
+    }
+    return list(_Reading(Data(**options), False, True, ReadReport()).run(source, logged=True))
+
+
+def log_report(source: Any, report: ReadReport) -> None:
+    # Rows that a program built itself have the columns that it gave them.
+    for columns in report.columns if describe_source(source) != "the data" else ():
+        logger.info("Columns: %s", columns)
+    for note in (*report.notes, *report.warnings):
+        logger.warning("%s", note)
+    if report.skipped:
+        logger.warning("%s: %s", describe_source(source), report.describe())
+        for problem in report.problems[1:]:
+            logger.warning("also skipped %s", problem)
+
+
+class _Found(NamedTuple):
+    position: int
+    row: Row
+    layout: Layout
+    missing: str = ""
+    summary_list: str | None = None
 
 
 @dataclass(frozen=True)
 class _Reading:
-    source_column: str | None
-    target_column: str | None
+    data: Data
     need_target: bool
     check_target: bool
     """Whether an ambiguous or misnamed summary column is an error."""
+    report: ReadReport
     kind: str = "pairs"
+    preferred: Collection[str] = ()
+    _lengths: dict[Layout, tuple[int, Counter[Any]]] = field(default_factory=dict)
+    """For each layout, the rows that were surveyed and the characters in each of their columns."""
 
-    def _rows(self, source: Any, report: ReadReport) -> Iterator[tuple[int, Row]]:
-        if self.kind == "pairs":
-            wants = partial(is_useful, source_column=self.source_column, target_column=self.target_column)
-            return iter_rows(source, Request(wants, report))
-        kind = Kind(self.kind, self.source_column, self.target_column, self.need_target)
-        rows = iter_rows(source, Request(kind.wants, report, by_line=self.kind != "reviews"))
-        return ((position, kind.convert(row)) for position, row in rows)
-
-    def run(self, source: Any, given_report: ReadReport | None = None) -> Iterator[Record]:
-        if not all(isinstance(column, str | None) for column in (self.source_column, self.target_column)):
-            raise InputError("data.source_column and data.target_column take column names; give them as text")
-        report = ReadReport() if given_report is None else given_report
+    def run(self, source: Any, logged: bool) -> Iterator[Record]:
+        report = self.report
         kept_before, skipped_before = report.kept, report.skipped
         try:
-            rows = self._rows(source, report)
-            for _, rows_of_file in groupby(rows, key=lambda item: item[1].origin):
-                for record in self._read_file(rows_of_file, report):
+            found = self._settle_lists(self._find_columns(source))
+            for _, rows_of_file in groupby(found, key=lambda each: each.row.origin):
+                for record in self._read_file(rows_of_file):
                     report.keep()
                     yield record
         except GeneratorExit:  # The caller stopped early, and should still hear of what was skipped.
-            if given_report is None:
-                _log(source, report)
+            self._finish(source, logged)
             raise
         if report.kept == kept_before:
             raise _nothing_usable(source, report, has_rows=report.skipped > skipped_before)
-        if given_report is None:
-            _log(source, report)
+        self._finish(source, logged)
 
-    def _read_file(self, rows: Iterable[tuple[int, Row]], report: ReadReport) -> Iterator[Record]:
-        finder = ColumnFinder(self.source_column, self.target_column)
+    def _find_columns(self, source: Any) -> Iterator[_Found]:
+        data = self.data
+        sources = [data.source_column] if isinstance(data.source_column, str) else data.source_column or ()
+        named = Named(tuple(filter(None, sources)), data.target_column, data.id_column, tuple(self.preferred))
+        kind = None if self.kind == "pairs" else Kind(self.kind, named, self.need_target, self.report)
+        by_line = self.kind in ("sentences", "dialogs")
+        encoding = data.encoding and codecs.lookup(data.encoding).name
+        rows = iter_rows(source, Request((kind or named).wants, self.report, by_line, encoding))
+        for _, rows_of_file in groupby(rows, key=lambda item: item[1].origin):
+            finder = ColumnFinder(named, self.report)
+            for position, row in rows_of_file:
+                row = kind.convert(row) if kind else row
+                if row.problem:
+                    yield _Found(position, row, Layout())
+                    continue
+                layout = finder.layout(row)
+                need_target = self.need_target or (self.check_target and bool(layout.named.target))
+                if row.has_columns:
+                    row = self._with_lists_unspelled(row, layout)
+                yield _Found(position, row, layout, finder.missing(row, layout, need_target))
+
+    def _with_lists_unspelled(self, row: Row, layout: Layout) -> Row:
+        """A table can only spell a list out, and a summary could be just such a text."""
+        for key in layout.targets:
+            cell = row.fields[key]
+            if isinstance(cell, str) and cell.startswith(("['", '["')) and as_list(cell) != [cell]:
+                if self.data.summary_list:
+                    row = row._replace(fields={**row.fields, key: as_list(cell)})
+                elif key != layout.references:
+                    self.report.warn(
+                        f"'{brief(key)}' spells out lists, which were read as text; "
+                        "to read them as lists, set data.summary_list to sentences or references"
+                    )
+        return row
+
+    def _settle_lists(self, found: Iterator[_Found]) -> Iterator[_Found]:
+        """Judge a column's lists once for all files, by the rows that follow its first list."""
+        meanings: dict[tuple[Any, ...], str] = {}
+
+        def is_open(each: _Found) -> bool:
+            is_settled = self.data.summary_list or each.layout.targets in meanings
+            return not is_settled and bool(listed_summaries(each.row, each.layout))
+
+        for first in found:
+            batch = [first, *islice(found, _ROWS_TO_JUDGE_LISTS if is_open(first) else 0)]
+            for each in batch:
+                targets = each.layout.targets
+                if is_open(each):
+                    lists = (listed_summaries(o.row, o.layout) for o in batch if o.layout.targets == targets)
+                    meanings[targets] = summary_lists.judge(
+                        str(targets[0]), [*filter(None, lists)], self.report
+                    )
+                yield each._replace(summary_list=self.data.summary_list or meanings.get(targets))
+
+    def _read_file(self, rows: Iterable[_Found]) -> Iterator[Record]:
         # Until one row has the columns, it is open whether a row or the whole file lacks them.
         has_columns, lacking, complaint = False, 0, ""
         held: list[Record] = []
-        for position, row in rows:
+        for position, row, layout, missing, summary_list in rows:
             if row.problem:
-                self._reject(row, row.problem, report)
+                self._reject(row, row.problem)
                 continue
-            layout = finder.layout(row)
             if layout.target_doubt:
                 if self.check_target:
                     raise InputError(layout.target_doubt)
-                report.note(layout.target_doubt)
-            must_have_target = self.need_target or (self.check_target and layout.target_was_named)
-            if layout.source is None or (must_have_target and not layout.has_target):
-                missing = finder.describe_missing(row, source=layout.source is None)
+                self.report.note(layout.target_doubt)
+            if missing:
                 lacking += 1
                 complaint = complaint or f"{row.place}: {missing}"
                 if not has_columns and lacking >= _ROWS_TO_FIND_COLUMNS:
                     raise InputError(complaint)
-                if self.need_target:
-                    self._reject(row, missing, report)
+                if self.need_target and not (layout.sources and layout.has_target):
+                    self._reject(row, missing)
                     continue
             else:
                 has_columns = True
             try:
-                record = to_record(row, layout, position, report)
+                record = to_record(row, layout, position, summary_list, self.report)
             except BadRow as error:
-                self._reject(row, str(error), report)
+                self._reject(row, str(error))
                 continue
+            if row.has_columns and layout.sources:
+                self._survey(row, layout, record)
             if self.need_target and not (record["document"] and record["references"]):
-                report.skip(row.place, f"the {'summary' if record['document'] else 'document'} is empty")
+                self.report.skip(row.place, f"the {'summary' if record['document'] else 'document'} is empty")
                 continue
             held.append(record)
             if has_columns:
@@ -130,10 +216,42 @@ class _Reading:
         if not has_columns and (held or lacking > 1):
             raise InputError(complaint)
 
-    def _reject(self, row: Row, problem: str, report: ReadReport) -> None:
+    def _reject(self, row: Row, problem: str) -> None:
         if not self.need_target:
             raise InputError(f"{row.place}: {problem}")
-        report.skip(row.place, problem)
+        self.report.skip(row.place, problem)
+
+    def _survey(self, row: Row, layout: Layout, record: Record) -> None:
+        rows, lengths = self._lengths.get(layout) or (0, Counter())
+        if rows < SURVEYED_ROWS:
+            unused = row.fields.keys() - {
+                *layout.sources,
+                *layout.targets,
+                layout.references,
+                layout.sentences,
+            }
+            lengths.update({key: _prose_length(row.fields[key]) for key in unused})
+            lengths[layout.sources] += len(record["document"])
+            self._lengths[layout] = rows + 1, lengths
+
+    def _finish(self, source: Any, logged: bool) -> None:
+        for layout, (_, lengths) in self._lengths.items():
+            self.report.name_columns(layout.describe())
+            longer = sorted(str(key) for key in lengths if lengths[key] > lengths[layout.sources])
+            if longer and not layout.named.sources:
+                self.report.warn(
+                    f"the unused column {listing(longer)} has longer text than {listing(layout.sources)}, "
+                    "which was taken for the document; check data.source_column and data.target_column"
+                )
+        if logged:
+            log_report(source, self.report)
+
+
+def _prose_length(value: Any) -> int:
+    """Addresses and hashes have no spaces, and are no documents however long."""
+    items = value if isinstance(value := plain(value), list) else [value]
+    texts = (item.decode(errors="ignore") if isinstance(item, bytes) else item for item in items)
+    return sum(len(text) for text in texts if isinstance(text, str) and (" " in text or not text.isascii()))
 
 
 def _nothing_usable(source: Any, report: ReadReport, *, has_rows: bool) -> InputError:
@@ -143,12 +261,3 @@ def _nothing_usable(source: Any, report: ReadReport, *, has_rows: bool) -> Input
     first = report.problems[0]
     fix = "" if "; " in first else "; fill it in, or check data.source_column and data.target_column"
     return InputError(f"{name} has no usable rows ({report.skipped:,} skipped). {first}{fix}")
-
-
-def _log(source: Any, report: ReadReport) -> None:
-    for note in report.notes:
-        logger.warning("%s", note)
-    if report.skipped:
-        logger.warning("%s: %s", describe_source(source), report.describe())
-        for problem in report.problems[1:]:
-            logger.warning("also skipped %s", problem)

@@ -1,5 +1,7 @@
 """A raw row to a summarization record."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import compress
 from typing import Any
 
@@ -8,6 +10,7 @@ from tf_summarizer.data.reading.cells import BadCell, as_list, as_sentence, as_t
 from tf_summarizer.data.reading.columns import Layout
 from tf_summarizer.data.reading.report import ReadReport
 from tf_summarizer.data.reading.rows import Row, brief
+from tf_summarizer.data.reading.turns import as_lines, is_turns, read_turns, split_chat
 
 Record = dict[str, Any]
 
@@ -16,9 +19,20 @@ class BadRow(Exception):
     """A malformed row. The message is the reason, then "; " and the fix."""
 
 
-def to_record(row: Row, layout: Layout, position: int, report: ReadReport) -> Record:
-    document, sentences = _document(row, layout)
-    references = _references(row, layout)
+def to_record(
+    row: Row, layout: Layout, position: int, summary_list: str | None, report: ReadReport
+) -> Record:
+    if layout.sources == layout.targets and is_turns(
+        messages := _cell(row, next(iter(layout.sources), None))
+    ):
+        report.note("in chats, the assistant's last message is the summary, and system prompts were left out")
+        with _as_text_of(layout.sources[0], "source_column"):
+            document, answer = split_chat(messages)
+        sentences: list[str] = []
+        references = [answer] if answer else []
+    else:
+        document, sentences = _document(row, layout)
+        references = _references(row, layout, summary_list == "sentences")
     if len(document) + sum(map(len, references)) > limits.MAX_ROW_CHARACTERS:
         raise limits.row_too_long(row.place)
     record: Record = {
@@ -43,8 +57,12 @@ def _cell(row: Row, key: Any) -> Any:
     return None if key is None else plain(row.fields.get(key))
 
 
-def _not_text(key: Any, error: BadCell, option: str) -> BadRow:
-    return BadRow(f"'{brief(key)}' holds {error}, not text; make it text, or set data.{option}")
+@contextmanager
+def _as_text_of(key: Any, option: str) -> Iterator[None]:
+    try:
+        yield
+    except BadCell as error:
+        raise BadRow(f"'{brief(key)}' holds {error}, not text; make it text, or set data.{option}") from error
 
 
 def _identifier(row: Row, layout: Layout, report: ReadReport) -> str:
@@ -57,51 +75,53 @@ def _identifier(row: Row, layout: Layout, report: ReadReport) -> str:
 
 def _document(row: Row, layout: Layout) -> tuple[str, list[str]]:
     """The text and the row's own split of it, with blank sentences still in place for the labels."""
-    value = _cell(row, layout.source)
-    try:
-        if layout.source is not None and layout.source == layout.sentences:
-            value = as_list(value) if isinstance(value, str) and value.startswith("[") else value
-        if isinstance(value, list):
-            if value and all(type(item) is int for item in value):
-                raise BadCell("token ids")
-            sentences = [as_sentence(item) for item in value]
-            return " ".join(filter(None, sentences)), sentences
-        document = as_text(value)
-    except BadCell as error:
-        raise _not_text(layout.source, error, "source_column") from error
-    if not document or layout.sentences in (None, layout.source):
+    parts = [_part(row, key, key == layout.sentences) for key in layout.sources]
+    document = "\n".join(text for text, _ in parts if text)
+    if len(parts) == 1 and parts[0][1]:
+        return parts[0]
+    if not document or layout.sentences in (None, *layout.sources):
         return document, []
     items = [plain(item) for item in as_list(_cell(row, layout.sentences))]
     if not all(isinstance(item, str | bytes | list) for item in items):
         return document, []  # Another kind of column, such as a count of sentences.
-    try:
+    with _as_text_of(layout.sentences, "source_column"):
         sentences = [as_sentence(item) for item in items]
-    except BadCell as error:
-        raise _not_text(layout.sentences, error, "source_column") from error
     # A lone value may be a count spelled in CSV, and a split may belong to a column that was not chosen.
-    needs_proof = len(sentences) == 1 or layout.source_was_named
+    needs_proof = len(sentences) == 1 or layout.named.sources
     if needs_proof and "".join("".join(sentences).split()) != "".join(document.split()):
         return document, []
     return document, sentences
 
 
-def _references(row: Row, layout: Layout) -> list[str]:
+def _part(row: Row, key: Any, holds_sentences: bool) -> tuple[str, list[str]]:
+    value = _cell(row, key)
+    if holds_sentences and isinstance(value, str) and value.startswith("["):
+        value = as_list(value)
+    with _as_text_of(key, "source_column"):
+        if is_turns(value):
+            return as_lines(read_turns(value)), []
+        if not isinstance(value, list):
+            return as_text(value), []
+        sentences = _items(value)
+        return " ".join(filter(None, sentences)), sentences
+
+
+def _references(row: Row, layout: Layout, lists_are_sentences: bool) -> list[str]:
     references: list[str] = []
     for key in layout.targets:
         value = _cell(row, key)
-        try:
-            references += _texts(as_list(value) if key == layout.references else value)
-        except BadCell as error:
-            raise _not_text(key, error, "target_column") from error
+        with _as_text_of(key, "target_column"):
+            if is_turns(value):
+                value = [turn.text for turn in read_turns(value)]
+            texts = _texts(as_list(value) if key == layout.references else value)
+        references += ["\n".join(texts)] if texts and lists_are_sentences else texts
     if layout.references is None or layout.references in layout.targets:
         return references
-    try:
+    listed: list[str] = []
+    # Beside a summary, references that are not text are most likely a bibliography.
+    with suppress(BadCell) if layout.targets else _as_text_of(layout.references, "target_column"):
         listed = _texts(as_list(_cell(row, layout.references)))
-    except BadCell as error:
-        if layout.targets:
-            return references  # A bibliography, most likely.
-        raise _not_text(layout.references, error, "target_column") from error
-    if layout.target_was_named and not (references and references[0] in listed):
+    if layout.named.target and not (references and references[0] in listed):
         return references
     for reference in references:
         if reference in listed:
@@ -109,13 +129,32 @@ def _references(row: Row, layout: Layout) -> list[str]:
     return references + listed
 
 
+def listed_summaries(row: Row, layout: Layout) -> list[str]:
+    """The texts of a summary cell that has several, and so could be read in two ways."""
+    if not layout.targets or layout.targets[0] == layout.references:
+        return []
+    value = _cell(row, layout.targets[0])
+    if not isinstance(value, list) or is_turns(value):
+        return []
+    try:
+        texts = _texts(value)
+    except BadCell:
+        return []  # `to_record` reports it.
+    return texts if len(texts) > 1 else []
+
+
+def _items(values: list[Any]) -> list[str]:
+    if values and all(type(plain(item)) is int for item in values):
+        raise BadCell("token ids")
+    return [as_sentence(item) for item in values]
+
+
 def _texts(value: Any) -> list[str]:
     """The summaries in one cell. A list of token lists is one summary, a sentence a line."""
-    items = [plain(item) for item in value] if isinstance(value, list) else [value]
-    if isinstance(value, list) and items and all(type(item) is int for item in items):
-        raise BadCell("token ids")
-    texts = [text for item in items if (text := as_sentence(item))]
-    return ["\n".join(texts)] if texts and any(isinstance(item, list) for item in items) else texts
+    if not isinstance(value, list):
+        return [text] if (text := as_text(value)) else []
+    texts = list(filter(None, _items(value)))
+    return ["\n".join(texts)] if texts and any(isinstance(plain(item), list) for item in value) else texts
 
 
 def _labels(row: Row, layout: Layout, sentence_count: int, report: ReadReport) -> list[int]:

@@ -16,6 +16,10 @@ class ReadReport:
     """The first skipped rows, each as "file:line: reason"."""
     notes: list[str] = field(default_factory=list)
     """Guesses that a user should know of, such as a legacy encoding."""
+    warnings: list[str] = field(default_factory=list)
+    """Guesses that may well be wrong."""
+    columns: list[str] = field(default_factory=list)
+    """The columns that were taken, in words, for each set of them."""
 
     def keep(self) -> None:
         self.read += 1
@@ -28,13 +32,22 @@ class ReadReport:
             self.problems.append(f"{place}: {reason}")
 
     def note(self, text: str) -> None:
-        # A thousand shards saved the same way must not give a thousand notes.
-        if text in self.notes or len(self.notes) > MAX_LISTED:
-            return
-        self.notes.append(text if len(self.notes) < MAX_LISTED else "further notes were left out")
+        _add(self.notes, text)
+
+    def warn(self, text: str) -> None:
+        _add(self.warnings, text)
+
+    def name_columns(self, text: str) -> None:
+        _add(self.columns, text)
 
     def describe(self) -> str:
         """The counts and the first problem, in one line."""
         line = f"{self.read:,} {'row' if self.read == 1 else 'rows'} read, "
         line += f"{self.kept:,} kept, {self.skipped:,} skipped"
         return f"{line} (first: {self.problems[0]})" if self.problems else line
+
+
+def _add(lines: list[str], text: str) -> None:
+    # A thousand shards saved the same way must not give a thousand lines.
+    if text not in lines and len(lines) <= MAX_LISTED:
+        lines.append(text if len(lines) < MAX_LISTED else "further notes were left out")

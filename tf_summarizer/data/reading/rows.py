@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from tf_summarizer.data.reading.report import ReadReport
 
+SURVEYED_ROWS = 20  # These show whether an unused column has longer text than the document's.
 _MAX_NAMES_SHOWN = 30
 
 
@@ -35,6 +36,8 @@ class Request:
     report: ReadReport
     by_line: bool = False
     """Whether plain text has a row on each line, and is not one document."""
+    encoding: str | None = None
+    """The codec for text that is not UTF-8, in place of a guess."""
 
 
 def row_from_value(origin: str, line: int, value: Any) -> Row:

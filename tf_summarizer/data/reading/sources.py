@@ -2,18 +2,23 @@
 
 import io
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
+from fractions import Fraction
 from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
-from tf_summarizer.data.reading import huggingface
-from tf_summarizer.data.reading.files import read_file, read_standard_input
+from tf_summarizer.data.reading import arrow
+from tf_summarizer.data.reading.files import read_entry, read_standard_input
 from tf_summarizer.data.reading.objects import read_mapping, read_table_object
-from tf_summarizer.data.reading.paths import find_files, without_paired_targets
+from tf_summarizer.data.reading.pairing import pair_files, without_paired_targets
+from tf_summarizer.data.reading.paths import find_files
 from tf_summarizer.data.reading.rows import Request, Row, brief, row_from_value
-from tf_summarizer.data.reading.slices import Slice, split_slice
 from tf_summarizer.errors import InputError
+
+_BOUND = r"\s*(-?\d{1,15}|-?\d{1,3}(?:\.\d{1,9})?%|)\s*"
+_SLICE = re.compile(rf"\[{_BOUND}:{_BOUND}\]$")
 
 
 def iter_rows(source: Any, request: Request) -> Iterator[tuple[int, Row]]:
@@ -52,7 +57,7 @@ def _item_rows(items: Iterable[Any], request: Request, positions: Iterator[int])
     if isinstance(items, set | frozenset):
         raise InputError("a set has no fixed order; give a list")
     if isinstance(items, list | tuple) and all(map(_is_name, items)):
-        unpaired = set(without_paired_targets([Path(item) for item in items]))
+        unpaired = set(without_paired_targets([Path(item) for item in items], request))
         items = [item for item in items if Path(item) in unpaired]
     for number, item in enumerate(items, 1):
         if _is_name(item) or read_table_object(item, request) is not None:
@@ -67,33 +72,36 @@ def _positioned(rows: Iterable[Row], positions: Iterator[int]) -> Iterator[tuple
 
 
 def _sliced_rows(source: str, request: Request, positions: Iterator[int]) -> Iterator[tuple[int, Row]]:
-    name, span = split_slice(source)
+    """A name may end in a slice, such as `[:200]` or `[10%:20%]`."""
+    span = None if os.path.exists(source) else _SLICE.search(source)
+    name, start, stop = (source[: span.start()].rstrip(), *span.groups()) if span else (source, "", "")
     if not name.strip():
         raise InputError("the data path is empty; give a file, a glob or a folder")
-    rows = _named_rows(name, request)
-    if span == Slice():
-        return _positioned(rows, positions)
-
-    def count_rows() -> int:
+    total = 0
+    if re.search("[-%]", start + stop):  # Counting takes a pass over the data.
         if name == "-" or (os.path.exists(name) and not os.path.isfile(name) and not os.path.isdir(name)):
             raise InputError("a pipe cannot be counted for this slice; use row numbers, as in [:200]")
-        return sum(1 for _ in _named_rows(name, request))
+        total = sum(1 for _ in _named_rows(name, request))
+    rows = _positioned(_named_rows(name, request), positions)
+    return islice(rows, _offset(start or "0", total), _offset(stop, total) if stop else None)
 
-    return islice(_positioned(rows, positions), *span.resolve(count_rows))
+
+def _offset(bound: str, total: int) -> int:
+    # Exact fractions, so that [:90%] and [-10%:] neither share a row nor lose one.
+    offset = Fraction(bound[:-1]) * total / 100 if bound.endswith("%") else Fraction(bound)
+    return max(0, int(offset + total if offset < 0 else offset))
 
 
 def _named_rows(name: str, request: Request) -> Iterator[Row]:
+    name = name if os.path.exists(name) or "\0" in name else os.path.expanduser(name)
     if name == "-":
         yield from read_standard_input(request)
-        return
-    name = name if os.path.exists(name) or "\0" in name else os.path.expanduser(name)
-    if name.startswith(huggingface.PREFIX) or huggingface.is_saved_dataset(name):
-        yield from huggingface.read_dataset(name, request)
-        return
-    for path in find_files(name, request.report):
-        is_empty = True
-        for row in read_file(path, request):
-            is_empty = False
-            yield row
-        if is_empty:
-            request.report.note(f"{brief(path, 400)} has no rows")
+    elif arrow.is_dataset(name):
+        yield from arrow.read_dataset(name, request)
+    else:
+        for entry in pair_files(find_files(name, request), request):
+            row = None
+            for row in read_entry(entry, request):
+                yield row
+            if row is None:
+                request.report.note(f"{brief(entry.path, 400)} has no rows")

@@ -26,7 +26,7 @@ def read_workbook(path: Path, name: str, request: Request) -> Iterator[Row]:
     except (CalamineError, OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{name} is not a readable workbook ({brief(error)}); unpack it if it is an archive, "
-            "or save it as .xlsx without a password, CSV or text"
+            "or save it as .xlsx or .docx without a password, or as CSV or text"
         ) from error
     if found is None:
         return
@@ -76,10 +76,7 @@ def _check_size(path: Path, name: str) -> None:
                 if member.startswith("xl/worksheets/"):
                     with archive.open(member) as sheet:
                         _check_used_range(sheet.read(4096), name)
-    if size > limits.MAX_WORKBOOK_BYTES:
-        raise InputError(
-            f"{name} unpacks to over the limit of {limits.MAX_WORKBOOK_BYTES:,} bytes; save it as CSV"
-        )
+    limits.check_unpacked(size, name)
 
 
 def _check_used_range(sheet_start: bytes, name: str) -> None:

@@ -1,0 +1,116 @@
+"""Parquet files and Hugging Face datasets, of which only the columns in use are loaded."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import chain, islice, repeat
+from pathlib import Path
+from typing import Any
+
+from tf_summarizer.data.reading import limits
+from tf_summarizer.data.reading.rows import SURVEYED_ROWS, Request, Row, brief, listing
+from tf_summarizer.errors import InputError
+
+_PREFIX = "hf:"
+_BATCH_ROWS = 64
+# The name may be a Windows path, with a colon of its own.
+_SPEC = re.compile(r"hf:(?P<name>(?:[A-Za-z]:[\\/])?[^:]+)(?::(?P<config>[^:]+))?:(?P<split>[^:]+)")
+
+
+def read_parquet(path: Path, name: str, request: Request) -> Iterator[Row]:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        with path.open("rb") as content:  # The library cannot open a name that is not UTF-8.
+            file = pyarrow.parquet.ParquetFile(content, buffer_size=1 << 20, pre_buffer=False)
+            yield from _rows(name, file.schema_arrow, partial(_parquet_rows, file, name), request)
+    except (pyarrow.ArrowException, OSError, UnicodeError, OverflowError) as error:
+        raise InputError(f"{name} is not readable Parquet ({brief(error)}); write it again") from error
+
+
+def _parquet_rows(file: Any, name: str, columns: list[str]) -> Iterator[dict[str, Any]]:
+    rows_before = 0
+    for index in range(file.num_row_groups):
+        group = file.metadata.row_group(index)
+        size = group.total_byte_size  # Not by column: pyarrow aborts on a column's damaged metadata.
+        if size > limits.MAX_ROW_BYTES * max(group.num_rows, 1):
+            raise limits.row_too_long(f"{name}:{rows_before + 1}")
+        # Equal values are stored once, so each row could be as large as the whole group.
+        batch_rows = max(1, min(_BATCH_ROWS, 4 * limits.MAX_ROW_BYTES // max(size, 1)))
+        for batch in file.iter_batches(batch_rows, row_groups=[index], columns=columns, use_threads=False):
+            yield from batch.to_pylist()
+        rows_before += group.num_rows
+
+
+def _rows(
+    origin: str, schema: Any, load: Callable[[list[str]], Iterator[dict[str, Any]]], request: Request
+) -> Iterator[Row]:
+    """Other columns may hold images or vectors. Only their names, and the first rows of text, are given."""
+    blank = dict.fromkeys(schema.names)
+    wanted = [column for column in blank if request.wants(column)]
+    texts = [
+        field.name for field in schema if str(field.type).endswith("string") and field.name not in wanted
+    ]
+    glimpses = chain(list(islice(load(texts), SURVEYED_ROWS)) if texts else [], repeat({}))
+    for number, (fields, glimpse) in enumerate(zip(load(wanted), glimpses, strict=False), 1):
+        yield Row(origin, number, blank | glimpse | fields)
+
+
+def is_dataset(source: str) -> bool:
+    return source.startswith(_PREFIX) or _is_saved_dataset(source)
+
+
+def _is_saved_dataset(folder: str) -> bool:
+    def has(name: str) -> bool:
+        return os.path.isfile(os.path.join(folder, name))
+
+    return has("dataset_dict.json") or (has("state.json") and has("dataset_info.json"))
+
+
+def read_dataset(source: str, request: Request) -> Iterator[Row]:
+    origin = brief(source, 400)
+    if not source.startswith(_PREFIX):
+        name, config, split = source, None, None
+    elif spec := _SPEC.fullmatch(source):
+        name, config, split = spec.group("name", "config", "split")
+    else:
+        raise InputError(f"{origin} does not name a dataset and a split; write hf:NAME[:CONFIG]:SPLIT")
+    try:
+        dataset = _load(name, config, split)
+        yield from _rows(origin, dataset.data.schema, partial(_dataset_rows, dataset), request)
+    except InputError:
+        raise
+    except Exception as error:  # The library raises anything from HTTP errors to bare KeyErrors.
+        raise InputError(
+            f"{origin} could not be loaded ({brief(error, 300)}); check its name, config and split, "
+            "and your access to it"
+        ) from error
+
+
+def _load(name: str, config: str | None, split: str | None) -> Any:
+    try:
+        import datasets
+    except ImportError as error:
+        raise InputError("Hugging Face datasets need an extra; run: pip install '.[datasets]'") from error
+    if int(datasets.__version__.split(".")[0]) < 4:
+        raise InputError("datasets before version 4 can run a dataset's code; run: pip install -U datasets")
+    if not _is_saved_dataset(name):
+        return datasets.load_dataset(name, config, split=split)
+    saved = datasets.load_from_disk(name)
+    if not isinstance(saved, datasets.DatasetDict):
+        return saved
+    if split is None and len(saved) == 1:
+        split = next(iter(saved))
+    if split not in saved:
+        folder = brief(name, 400)
+        raise InputError(f"{folder} has the splits {listing(saved)}; name one, as in hf:{folder}:SPLIT")
+    return saved[split]
+
+
+def _dataset_rows(dataset: Any, columns: list[str]) -> Iterator[dict[str, Any]]:
+    if not columns:
+        return repeat({}, len(dataset))
+    batches = dataset.with_format("arrow", columns=columns).iter(_BATCH_ROWS)
+    return (fields for batch in batches for fields in batch.to_pylist())
