@@ -1,9 +1,12 @@
-"""Measure preparation, memory and resuming on corpora of growing size, made from ACLSum's sentences."""
+"""Measure preparation, memory, resuming and scoring on corpora of growing size, made from ACLSum's text."""
 
 import argparse
+import contextlib
+import io
 import json
 import os
 import random
+import re
 import subprocess
 import sys
 import tempfile
@@ -13,6 +16,7 @@ from pathlib import Path
 import psutil
 from aclsum import ACLSum
 
+from tf_summarizer import check_data, evaluate
 from tf_summarizer.system.startup import start_tensorflow
 
 SHARD = 1000
@@ -83,14 +87,60 @@ def move_to_step(run: Path, step: int) -> None:
     )
 
 
+def seconds_to_check_and_score(rows: int, length: int, punctuated: bool) -> list[float]:
+    """CPU seconds of each command, without imports. References are a tenth as long as the documents."""
+    sentences = [sentence for paper in ACLSum("train") for sentence in paper.get_all_sentences()]
+    if not punctuated:
+        sentences = [re.sub(r"[^a-z ]", "", sentence.lower()) for sentence in sentences]
+    generator = random.Random(0)
+
+    def text(words: int) -> str:
+        return " ".join(" ".join(generator.choices(sentences, k=words // 10)).split()[:words])
+
+    with tempfile.TemporaryDirectory() as folder:
+        data, predictions = Path(folder, "data.jsonl"), Path(folder, "predictions.txt")
+        pairs = ({"document": text(length), "summary": text(length // 10)} for _ in range(rows))
+        data.write_text("".join(json.dumps(pair) + "\n" for pair in pairs))
+        predictions.write_text("".join(text(100) + "\n" for _ in range(rows)), "utf-8")
+        scoring = [f"--data={data}", f"--predictions={predictions}", "--set=monitor.bertscore_model=none"]
+        seconds = []
+        for command, arguments in ((check_data, [str(data)]), (evaluate, scoring)):
+            started = time.process_time()
+            with contextlib.redirect_stdout(io.StringIO()):
+                command.main(arguments)
+            seconds.append(time.process_time() - started)
+        return seconds
+
+
+def print_growth() -> None:
+    print("| Text | Rows | Words | `check_data`, s | `evaluate`, s |\n" + "| --- " * 5 + "|")
+    seconds_to_check_and_score(50, 1000, True)  # Imports and downloads.
+    for punctuated in (True, False):
+        first: list[float] = []
+        for rows, length in ((50, 1000), (500, 1000), (50, 10_000)):
+            seconds = seconds_to_check_and_score(rows, length, punctuated)
+            first = first or seconds
+            cells = " | ".join(
+                f"{own:.2f} (x{own / base:.1f})" for own, base in zip(seconds, first, strict=True)
+            )
+            print(
+                f"| {'Prose' if punctuated else 'Unpunctuated'} | {rows} | {length:,} | {cells} |", flush=True
+            )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.scale", description=__doc__)
     parser.add_argument("sizes", nargs="*", type=int, default=[30_000, 300_000])
+    parser.add_argument("--scoring", action="store_true", help="time check_data and evaluate instead")
+    options = parser.parse_args()
+    if options.scoring:
+        print_growth()
+        return
     print(
         "| Documents | First start, s | Resume at step 1, s | Resume at step 200,000, s | Peak memory, "
         "MiB |\n" + "| --- " * 5 + "|"
     )
-    for documents in parser.parse_args().sizes:
+    for documents in options.sizes:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
             write_corpus(folder / "data", documents)

@@ -20,6 +20,7 @@ ROUGH_RULES = (
 _LONGEST_LIKELY = 600  # characters in a sentence
 _FINISHED = re.compile("[.!?。！？।؟][\"')\\]”’ ]*$")
 _STOP = re.compile(r"[.!?।؟][\"')\]”’]*(?:\s|$)|[。！？]")
+_INNER_STOP = re.compile(r"[^\W\dA-Z]{4}[.!?] +\S")  # After a word too long for an abbreviation.
 # A bullet, a number, a heading's or a table's mark, or a speaker.
 _OWN_LINE = re.compile(
     r"\s*(?:[-*+–—>]\s|[•·▪●◦#|]|\(?(?:\d{1,3}|[A-Za-z])[.)]\s|\[?\d\d?:\d\d\]?\s+[^a-z]"
@@ -64,9 +65,10 @@ def _unwrapped(lines: list[str]) -> list[str]:
         [line.rstrip() for line in group] for _, group in groupby(lines, lambda line: not line.strip())
     ]
     breaks = [_forced_breaks(paragraph) for paragraph in paragraphs]
+    is_lower_cased = all(line == line.lower() for line in lines)
     # Lines of like length may as well be a list, so one break must plainly fall inside a sentence.
     if not any(
-        is_forced and not _FINISHED.search(line) and _goes_on(following)
+        is_forced and not _FINISHED.search(line) and _runs_on(line, following, is_lower_cased)
         for paragraph, forced in zip(paragraphs, breaks, strict=True)
         for is_forced, (line, following) in zip(forced, pairwise(paragraph), strict=True)
     ):
@@ -95,11 +97,11 @@ def _forced_breaks(paragraph: list[str]) -> list[bool]:
     ]
 
 
-def _goes_on(line: str) -> bool:
-    """Whether a line starts as no sentence does, or ends one before its own end."""
-    first = line.lstrip()[0]
-    stop = _STOP.search(line)
-    return (first.isalpha() and not first.isupper()) or (stop is not None and stop.end() < len(line))
+def _runs_on(line: str, following: str, is_lower_cased: bool) -> bool:
+    """Whether the next line starts as no sentence does, or sentences end elsewhere than at line ends."""
+    first = following.lstrip()[0]
+    starts_small = first.isalpha() and not first.isupper() and not (is_lower_cased and first.islower())
+    return starts_small or any(map(_INNER_STOP.search, (line, following)))
 
 
 def _is_wide(character: str) -> bool:

@@ -59,6 +59,8 @@ class Named:
 
     def for_row(self, row: Row, report: ReadReport) -> "Named":
         """Without the preferred names that the row lacks."""
+        if not self.preferred:
+            return self
         present = {simplify(str(key)) for key in row.fields}
         present |= {numbered[1] for name in present if (numbered := _NUMBERED.fullmatch(name))}
 

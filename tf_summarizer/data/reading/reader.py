@@ -2,7 +2,6 @@
 
 import codecs
 import logging
-from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, islice
@@ -10,13 +9,13 @@ from typing import Any, NamedTuple
 
 from tf_summarizer.config import Data
 from tf_summarizer.data.reading import summary_lists
-from tf_summarizer.data.reading.cells import as_list, plain
 from tf_summarizer.data.reading.columns import ColumnFinder, Layout, Named
 from tf_summarizer.data.reading.kinds import Kind
 from tf_summarizer.data.reading.records import BadRow, Record, listed_summaries, to_record
 from tf_summarizer.data.reading.report import ReadReport
-from tf_summarizer.data.reading.rows import SURVEYED_ROWS, Request, Row, brief, listing
+from tf_summarizer.data.reading.rows import Request, Row
 from tf_summarizer.data.reading.sources import describe_source, iter_rows
+from tf_summarizer.data.reading.survey import ColumnSurvey
 from tf_summarizer.errors import InputError
 
 logger = logging.getLogger("tf_summarizer")
@@ -103,8 +102,7 @@ class _Reading:
     report: ReadReport
     kind: str = "pairs"
     preferred: Collection[str] = ()
-    _lengths: dict[Layout, tuple[int, Counter[Any]]] = field(default_factory=dict)
-    """For each layout, the rows that were surveyed and the characters in each of their columns."""
+    _survey: ColumnSurvey = field(default_factory=ColumnSurvey)
 
     def run(self, source: Any, logged: bool) -> Iterator[Record]:
         report = self.report
@@ -140,22 +138,8 @@ class _Reading:
                 layout = finder.layout(row)
                 need_target = self.need_target or (self.check_target and bool(layout.named.target))
                 if row.has_columns:
-                    row = self._with_lists_unspelled(row, layout)
+                    row = summary_lists.unspelled(row, layout, data.summary_list, self.report)
                 yield _Found(position, row, layout, finder.missing(row, layout, need_target))
-
-    def _with_lists_unspelled(self, row: Row, layout: Layout) -> Row:
-        """A table can only spell a list out, and a summary could be just such a text."""
-        for key in layout.targets:
-            cell = row.fields[key]
-            if isinstance(cell, str) and cell.startswith(("['", '["')) and as_list(cell) != [cell]:
-                if self.data.summary_list:
-                    row = row._replace(fields={**row.fields, key: as_list(cell)})
-                elif key != layout.references:
-                    self.report.warn(
-                        f"'{brief(key)}' spells out lists, which were read as text; "
-                        "to read them as lists, set data.summary_list to sentences or references"
-                    )
-        return row
 
     def _settle_lists(self, found: Iterator[_Found]) -> Iterator[_Found]:
         """Judge a column's lists once for all files, by the rows that follow its first list."""
@@ -204,7 +188,7 @@ class _Reading:
                 self._reject(row, str(error))
                 continue
             if row.has_columns and layout.sources:
-                self._survey(row, layout, record)
+                self._survey.add(row, layout, record["document"])
             if self.need_target and not (record["document"] and record["references"]):
                 self.report.skip(row.place, f"the {'summary' if record['document'] else 'document'} is empty")
                 continue
@@ -221,37 +205,10 @@ class _Reading:
             raise InputError(f"{row.place}: {problem}")
         self.report.skip(row.place, problem)
 
-    def _survey(self, row: Row, layout: Layout, record: Record) -> None:
-        rows, lengths = self._lengths.get(layout) or (0, Counter())
-        if rows < SURVEYED_ROWS:
-            unused = row.fields.keys() - {
-                *layout.sources,
-                *layout.targets,
-                layout.references,
-                layout.sentences,
-            }
-            lengths.update({key: _prose_length(row.fields[key]) for key in unused})
-            lengths[layout.sources] += len(record["document"])
-            self._lengths[layout] = rows + 1, lengths
-
     def _finish(self, source: Any, logged: bool) -> None:
-        for layout, (_, lengths) in self._lengths.items():
-            self.report.name_columns(layout.describe())
-            longer = sorted(str(key) for key in lengths if lengths[key] > lengths[layout.sources])
-            if longer and not layout.named.sources:
-                self.report.warn(
-                    f"the unused column {listing(longer)} has longer text than {listing(layout.sources)}, "
-                    "which was taken for the document; check data.source_column and data.target_column"
-                )
+        self._survey.tell(self.report)
         if logged:
             log_report(source, self.report)
-
-
-def _prose_length(value: Any) -> int:
-    """Addresses and hashes have no spaces, and are no documents however long."""
-    items = value if isinstance(value := plain(value), list) else [value]
-    texts = (item.decode(errors="ignore") if isinstance(item, bytes) else item for item in items)
-    return sum(len(text) for text in texts if isinstance(text, str) and (" " in text or not text.isascii()))
 
 
 def _nothing_usable(source: Any, report: ReadReport, *, has_rows: bool) -> InputError:

@@ -99,7 +99,7 @@ def _part(row: Row, key: Any, holds_sentences: bool) -> tuple[str, list[str]]:
         value = as_list(value)
     with _as_text_of(key, "source_column"):
         if is_turns(value):
-            return as_lines(read_turns(value)), []
+            return split_chat(value)[0] if key == "prompt" else as_lines(read_turns(value)), []
         if not isinstance(value, list):
             return as_text(value), []
         sentences = _items(value)

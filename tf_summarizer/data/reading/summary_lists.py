@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from itertools import combinations
 from statistics import fmean
 
-from tf_summarizer.data.reading.columns import simplify
+from tf_summarizer.data.reading.cells import as_list
+from tf_summarizer.data.reading.columns import Layout, simplify
 from tf_summarizer.data.reading.report import ReadReport
-from tf_summarizer.data.reading.rows import brief
+from tf_summarizer.data.reading.rows import Row, brief
 
 # Alternatives say the same thing, so they share words: 0.26 of them in SciTLDR and 0.52 in DialogSum.
 # The sentences of a summary share 0.06 in CNN/DailyMail, 0.11 in Klexikon and 0.14 in papers' abstracts.
@@ -50,3 +51,18 @@ def judge(column: str, lists: Sequence[Sequence[str]], report: ReadReport) -> st
     else:
         report.warn(f"{text}, though the data does not settle it; {fix}")
     return meaning
+
+
+def unspelled(row: Row, layout: Layout, meaning: str | None, report: ReadReport) -> Row:
+    """A table can only spell a list out. That could be a summary's text, so the user must say."""
+    for key in layout.targets:
+        cell = row.fields[key]
+        if isinstance(cell, str) and cell.startswith(("['", '["')) and as_list(cell) != [cell]:
+            if meaning:
+                row = row._replace(fields={**row.fields, key: as_list(cell)})
+            elif key != layout.references:
+                report.warn(
+                    f"'{brief(key)}' spells out lists, which were read as text; "
+                    "to read them as lists, set data.summary_list to sentences or references"
+                )
+    return row
