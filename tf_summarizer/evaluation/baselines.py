@@ -20,7 +20,7 @@ def _oracle(sentences: Sequence[str], references: Sequence[str], count: int, lan
     for reference in map(without_markers, references):
         indices = oracle_indices(sentences, reference, count, stem=True, language=language)
         extracts.append(("\n".join(sentences[index] for index in sorted(indices)), reference))
-    return max(extracts, key=lambda pair: rouge1(*pair, language))[0]
+    return max(extracts, key=lambda pair: rouge1(*pair, language=language))[0]
 
 
 def baseline_texts(records: Sequence[Record], count: int, language: str = "en") -> dict[str, list[str]]:

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -41,8 +40,7 @@ _KNOWN = frozenset({"references", *ID_NAMES, *_LABEL_NAMES}).union(*_SOURCE_RANK
 _NUMBERED = re.compile(r"(.*\D)(\d{1,3})")
 
 
-@dataclass(frozen=True)
-class Named:
+class Named(NamedTuple):
     """The columns that the user named."""
 
     sources: tuple[str, ...] = ()
@@ -105,6 +103,11 @@ class Layout(NamedTuple):
         return ", ".join(f"{role} from {listing(keys)}" for role, keys in roles.items() if keys)
 
 
+# For rows whose fields the reader named itself.
+_DOCUMENT = Layout(("document",), identifier="id")
+_PAIR = _DOCUMENT._replace(targets=("summary",))
+
+
 @lru_cache(maxsize=4096)
 def simplify(name: str) -> str:
     """A column name without its case, spacing and punctuation."""
@@ -123,7 +126,7 @@ class ColumnFinder:
 
     def layout(self, row: Row) -> Layout:
         if not row.has_columns:
-            return Layout(("document",), ("summary",) if "summary" in row.fields else (), identifier="id")
+            return _PAIR if "summary" in row.fields else _DOCUMENT
         keys = tuple(row.fields)
         if keys != self._last[0]:
             self._named = self._named.for_row(row, self._report)  # The first row settles it for the file.

@@ -33,7 +33,8 @@ class Kind:
     def __init__(self, name: str, named: Named, need_target: bool, report: ReadReport) -> None:
         self.name, self._named, self._need_target, self._report = name, named, need_target, report
         self._usual = {role: names.split() for role, names in _ROLES[name].items()} | {"id": ["id"]}
-        self._file: str | None = None  # the last one that had a row with every column
+        # The last row's file and keys, and the keys of each role.
+        self._last: tuple[str, list[Any], dict[str, list[Any]]] = ("", [], {})
         self._chosen: dict[str, tuple[str, list[str]]] = {}
 
     def wants(self, column: str) -> bool:
@@ -76,11 +77,20 @@ class Kind:
         return row._replace(fields=self._fields(cells | {"id": None}))
 
     def _cells(self, row: Row) -> dict[str, Any]:
-        columns = {simplify(str(key)): key for key in row.fields}
-        is_first = self._file != row.origin
+        if self._last[:2] != (row.origin, list(row.fields)):
+            self._last = row.origin, list(row.fields), self._find(row)
+        cells = {"references": row.fields.get("references")}
+        for role, keys in self._last[2].items():
+            values = [row.fields[key] for key in keys] or [None]
+            cells[role] = "\n".join(filter(None, map(as_text, values))) if len(values) > 1 else values[0]
+        return cells
+
+    def _find(self, row: Row) -> dict[str, list[Any]]:
+        """Each role's keys. A file's first row must have them all."""
+        columns, is_first = {simplify(str(key)): key for key in row.fields}, self._last[0] != row.origin
         if is_first:
             self._chosen = self._choices(self._named.for_row(row, self._report))
-        cells, taken = {"references": row.fields.get("references")}, []
+        found = {}
         for role, usual in self._usual.items():
             option, names = self._chosen[role]
             is_needed = names if role == "id" else self._need_target or role != _TARGETS.get(self.name)
@@ -92,14 +102,12 @@ class Kind:
                 raise InputError(
                     f"{row.place}: no '{brief(lacking[0])}' column among {listing(row.fields)}; {fix}"
                 )
-            keys = [columns[simplify(name)] for name in names if name not in lacking]
-            values = [row.fields[key] for key in keys] or [None]
-            cells[role] = "\n".join(filter(None, map(as_text, values))) if len(values) > 1 else values[0]
-            taken += [f"{role} from {listing(keys)}"] if keys and is_first else []
-        if is_first and row.has_columns:
-            self._report.name_columns(", ".join(taken))
-        self._file = row.origin
-        return cells
+            found[role] = [columns[simplify(name)] for name in names if name not in lacking]
+        if row.has_columns:
+            self._report.name_columns(
+                ", ".join(f"{role} from {listing(keys)}" for role, keys in found.items() if keys)
+            )
+        return found
 
     def _fields(self, cells: dict[str, Any]) -> dict[str, Any]:
         if self.name == "sentences":

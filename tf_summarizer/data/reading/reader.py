@@ -150,6 +150,9 @@ class _Reading:
             return not is_settled and bool(listed_summaries(each.row, each.layout))
 
         for first in found:
+            if not meanings and not is_open(first):
+                yield first
+                continue
             batch = [first, *islice(found, _ROWS_TO_JUDGE_LISTS if is_open(first) else 0)]
             for each in batch:
                 targets = each.layout.targets
@@ -158,7 +161,7 @@ class _Reading:
                     meanings[targets] = summary_lists.judge(
                         str(targets[0]), [*filter(None, lists)], self.report
                     )
-                yield each._replace(summary_list=self.data.summary_list or meanings.get(targets))
+                yield each._replace(summary_list=meanings.get(targets))
 
     def _read_file(self, rows: Iterable[_Found]) -> Iterator[Record]:
         # Until one row has the columns, it is open whether a row or the whole file lacks them.
@@ -183,7 +186,7 @@ class _Reading:
             else:
                 has_columns = True
             try:
-                record = to_record(row, layout, position, summary_list, self.report)
+                record = to_record(row, layout, position, self.data.summary_list or summary_list, self.report)
             except BadRow as error:
                 self._reject(row, str(error))
                 continue

@@ -1,7 +1,5 @@
 """A raw row to a summarization record."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from itertools import compress
 from typing import Any
 
@@ -26,8 +24,10 @@ def to_record(
         messages := _cell(row, next(iter(layout.sources), None))
     ):
         report.note("in chats, the assistant's last message is the summary, and system prompts were left out")
-        with _as_text_of(layout.sources[0], "source_column"):
+        try:
             document, answer = split_chat(messages)
+        except BadCell as error:
+            raise _not_text(layout.sources[0], error, "source_column") from error
         sentences: list[str] = []
         references = [answer] if answer else []
     else:
@@ -57,12 +57,8 @@ def _cell(row: Row, key: Any) -> Any:
     return None if key is None else plain(row.fields.get(key))
 
 
-@contextmanager
-def _as_text_of(key: Any, option: str) -> Iterator[None]:
-    try:
-        yield
-    except BadCell as error:
-        raise BadRow(f"'{brief(key)}' holds {error}, not text; make it text, or set data.{option}") from error
+def _not_text(key: Any, error: BadCell, option: str) -> BadRow:
+    return BadRow(f"'{brief(key)}' holds {error}, not text; make it text, or set data.{option}")
 
 
 def _identifier(row: Row, layout: Layout, report: ReadReport) -> str:
@@ -84,8 +80,10 @@ def _document(row: Row, layout: Layout) -> tuple[str, list[str]]:
     items = [plain(item) for item in as_list(_cell(row, layout.sentences))]
     if not all(isinstance(item, str | bytes | list) for item in items):
         return document, []  # Another kind of column, such as a count of sentences.
-    with _as_text_of(layout.sentences, "source_column"):
+    try:
         sentences = [as_sentence(item) for item in items]
+    except BadCell as error:
+        raise _not_text(layout.sentences, error, "source_column") from error
     # A lone value may be a count spelled in CSV, and a split may belong to a column that was not chosen.
     needs_proof = len(sentences) == 1 or layout.named.sources
     if needs_proof and "".join("".join(sentences).split()) != "".join(document.split()):
@@ -97,30 +95,36 @@ def _part(row: Row, key: Any, holds_sentences: bool) -> tuple[str, list[str]]:
     value = _cell(row, key)
     if holds_sentences and isinstance(value, str) and value.startswith("["):
         value = as_list(value)
-    with _as_text_of(key, "source_column"):
+    try:
         if is_turns(value):
             return split_chat(value)[0] if key == "prompt" else as_lines(read_turns(value)), []
         if not isinstance(value, list):
             return as_text(value), []
         sentences = _items(value)
         return " ".join(filter(None, sentences)), sentences
+    except BadCell as error:
+        raise _not_text(key, error, "source_column") from error
 
 
 def _references(row: Row, layout: Layout, lists_are_sentences: bool) -> list[str]:
     references: list[str] = []
     for key in layout.targets:
         value = _cell(row, key)
-        with _as_text_of(key, "target_column"):
+        try:
             if is_turns(value):
                 value = [turn.text for turn in read_turns(value)]
             texts = _texts(as_list(value) if key == layout.references else value)
+        except BadCell as error:
+            raise _not_text(key, error, "target_column") from error
         references += ["\n".join(texts)] if texts and lists_are_sentences else texts
     if layout.references is None or layout.references in layout.targets:
         return references
-    listed: list[str] = []
-    # Beside a summary, references that are not text are most likely a bibliography.
-    with suppress(BadCell) if layout.targets else _as_text_of(layout.references, "target_column"):
+    try:
         listed = _texts(as_list(_cell(row, layout.references)))
+    except BadCell as error:
+        if layout.targets:
+            return references  # A bibliography, most likely.
+        raise _not_text(layout.references, error, "target_column") from error
     if layout.named.target and not (references and references[0] in listed):
         return references
     for reference in references:

@@ -58,7 +58,7 @@ def unpack(name: str, source: Any) -> Bytes:
     """Decompress by content, since names lie: browsers unpack downloads and keep the ".gz"."""
     packed = io.BufferedReader(_Source(name, source), _BLOCK)
     unpacked = xopen(packed, "rb", threads=0)
-    stream = io.BufferedReader(_Source(name, unpacked), _BLOCK)
+    stream: io.BufferedReader = io.BufferedReader(_Source(name, unpacked), _BLOCK)
     return Bytes(name, stream.peek(_BLOCK), stream, unpacked is not packed)
 
 

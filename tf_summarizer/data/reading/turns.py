@@ -37,7 +37,7 @@ def read_turns(items: list[Any], speakers: tuple[str, ...] = _SPEAKERS) -> list[
             next((fields[name] for name in names if fields.get(name) is not None), None)
             for names in (speakers, _TEXTS)
         )
-        if is_turns(said):  # Chat APIs split a message into parts, of which some are images.
+        if said and is_turns(said):  # Chat APIs split a message into parts, of which some are images.
             said = [part["text"] for part in said if isinstance(part, Mapping) and part.get("text")]
         if text := as_sentence(said):
             turns.append(Turn(as_sentence(speaker), text))
