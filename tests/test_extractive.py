@@ -52,6 +52,17 @@ def overlap(sentences, reference):
     return total
 
 
+def test_an_extract_has_whole_sentences_of_wrapped_text_and_bounded_pieces_of_endless_text(
+    tiger_hunter, caplog
+):
+    wrapped = "Red river stone and green apple night. A tiger\nand another tiger came to the blue\ncloud. Green stone."
+    [result] = tiger_hunter.summarize(wrapped, num_sentences=1)
+    assert result.summary == "A tiger and another tiger came to the blue cloud." and not caplog.records
+    [result] = tiger_hunter.summarize("red river " * 200 + "tiger " + "blue cloud " * 200, num_sentences=1)
+    assert "tiger" in result.summary and len(result.summary) <= 200
+    assert "no sentence ends" in caplog.text
+
+
 def test_the_greedy_oracle_is_close_to_exhaustive_search():
     generator, shares = random.Random(0), []
     for _ in range(200):

@@ -7,7 +7,7 @@ import pytest
 from rouge_score import rouge_scorer
 
 from tf_summarizer.data.sentences import (
-    in_pieces,
+    extractable_sentences,
     split_sentences,
     without_markers,
     without_unfinished_sentence,
@@ -71,10 +71,12 @@ def test_an_unfinished_sentence_is_dropped_from_text_that_looks_wrapped():
 
 @pytest.mark.parametrize("text", ["and then we talked " * 500, "果园" * 2000])
 def test_endless_sentences_are_cut_into_pieces_that_lose_nothing(text):
-    pieces = in_pieces(text.strip())
-    assert max(map(len, pieces)) <= 200
+    pieces, was_cut = extractable_sentences({"document": text})
+    assert was_cut and max(map(len, pieces)) <= 200
     assert (" " if " " in text else "").join(pieces) == text.strip()
-    assert in_pieces(PROSE[0]) == [PROSE[0]]
+    assert extractable_sentences({"document": text, "sentences": [text]}) == ([text], False)
+    clause = text[:900].strip() + "."
+    assert extractable_sentences({"document": clause}) == ([clause], False)
 
 
 @pytest.mark.parametrize("language", ["de", "de-AT", "DE"])

@@ -40,7 +40,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             scan, scan.records(), config, pretrained, None if scan is scans[0] else scans[0]
         )
         if config.model._summarizes:
-            findings |= data_check.suitability(scan.sample(), config.decode.num_sentences)
+            findings |= data_check.suitability(scan.sample(), config)
         reports.append({"file": source} | findings)
     if options.json:
         print(json.dumps({"tokenizer": pretrained.label, "files": reports}, ensure_ascii=False))

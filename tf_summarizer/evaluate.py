@@ -47,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     from tf_summarizer.data.corpus import stream
     from tf_summarizer.evaluation.predictions import evaluate_predictions
 
-    records = list(stream(options.data, config))
+    records = list(source.read(options.data) if source else stream(options.data, config))
     extras: dict[str, Any] = {}
     if source is None:
         evaluation = evaluate_predictions(options.predictions, records, config)

@@ -15,11 +15,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("corpora", metavar="CORPUS", nargs="+", help="the candidates")
     parser.add_argument("--json", action="store_true", help="print one JSON list")
     options = parser.parse_intermixed_args(arguments)
-    column = load_config(None, options.set).data.source_column
+    data = load_config(None, options.set).data
 
     from tf_summarizer.evaluation.similarity import rank_corpora
 
-    ranking = rank_corpora(options.target, options.corpora, source_column=column)
+    ranking = rank_corpora(
+        options.target, options.corpora, source_column=data.source_column, encoding=data.encoding
+    )
     print(json.dumps(ranking, ensure_ascii=False) if options.json else text_table(ranking))
     return 0
 

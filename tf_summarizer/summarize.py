@@ -27,12 +27,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     from tf_summarizer.cli.model_argument import ModelSource
     from tf_summarizer.data.batching import chunks
-    from tf_summarizer.data.corpus import stream
     from tf_summarizer.data.vocabulary import shown
     from tf_summarizer.workflows.latent_run import LatentRun
 
     source = ModelSource(options.model, options.set)
-    batches = chunks(stream(options.file, source.config, need_target=False), _ROWS_AT_ONCE)
+    batches = chunks(source.read(options.file, need_target=False), _ROWS_AT_ONCE)
     first = next(batches)  # a bad file is refused before the model loads
     run = source.open(options.checkpoint)
     if options.consensus:

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from tf_summarizer.config.overrides import override
+from tf_summarizer.data.corpus import COLUMN_KEYS, stream
+from tf_summarizer.data.reading import Record
 from tf_summarizer.errors import InputError
 from tf_summarizer.workflows.loading import published_config
 from tf_summarizer.workflows.run_directory import RunDirectory
@@ -21,6 +23,12 @@ class ModelSource:
         self.config = override(
             self._directory.config() if self._is_run else published_config(name), overrides
         )
+
+    def read(self, source: str, need_target: bool = True) -> Iterator[Record]:
+        """Columns that the run stored are tried first. Those that were just typed must be there."""
+        typed = {assignment.partition("=")[0].strip() for assignment in self._overrides}
+        inherited = [key for key in COLUMN_KEYS if f"data.{key}" not in typed]
+        return stream(source, self.config, need_target=need_target, inherited=inherited)
 
     def open(self, checkpoint: str | int) -> "Run":
         from tf_summarizer import run

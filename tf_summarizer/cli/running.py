@@ -37,7 +37,7 @@ def exit_with(
     """Run a command as the whole of this process."""
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # For odd file names.
     # A worker that waits for the others is inside TensorFlow, where a Python handler would never run.
     if "TF_CONFIG" not in os.environ:
         signal.signal(signal.SIGTERM, _terminate)

@@ -5,13 +5,14 @@ import heapq
 import json
 import re
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from tf_summarizer.config import Config, Data
 from tf_summarizer.data.reading import ReadReport, Record, iter_records
 from tf_summarizer.errors import InputError
 
+COLUMN_KEYS = ("source_column", "target_column", "id_column")
 _RECORD = {"id", "document", "summary", "references"}
 _SAMPLE = 1000
 _TOKENIZER_SAMPLE = 10_000
@@ -26,8 +27,13 @@ def document_key(record: Record, seed: int = 0) -> int:
 
 
 def stream(
-    source: Any, config: Config, report: ReadReport | None = None, need_target: bool = True
+    source: Any,
+    config: Config,
+    report: ReadReport | None = None,
+    need_target: bool = True,
+    inherited: Collection[str] = (),
 ) -> Iterator[Record]:
+    """The `COLUMN_KEYS` that are `inherited` from a run's training need not fit this source."""
     # Records that were already read no longer have their file's column names.
     is_read = isinstance(source, list) and all(
         isinstance(row, Mapping) and row.keys() >= _RECORD for row in source
@@ -37,6 +43,10 @@ def stream(
         source,
         source_column=data.source_column,
         target_column=data.target_column,
+        id_column=data.id_column,
+        encoding=data.encoding,
+        summary_list=data.summary_list,
+        preferred=[key for key in inherited if need_target or key != "target_column"],
         need_target=need_target,
         report=report,
         kind=config.model._rows,
@@ -130,6 +140,18 @@ class Corpus:
         """A seeded sample of the training records."""
         sample = self.train_scan.sample()
         return [record for record in sample if document_key(record, self._seed) not in self._held_out]
+
+    def other_readings(self) -> str:
+        """Advice for a run whose files are unchanged, but were read otherwise when it began."""
+        guessed = {
+            key for scan in (self.train_scan, self.validation_scan) if scan for key in scan.report.guessed
+        }
+        advice = {
+            "encoding": "data.encoding to the encoding that the run's train.log names",
+            "summary_list": "data.summary_list as it was (to references, if the run's config lacks the key)",
+        }
+        keys = ", or ".join(advice[key] for key in sorted(guessed))
+        return keys and f" If the files are the same, they are now read another way: set {keys}."
 
     def identity(self) -> dict[str, str]:
         """What must stay the same for a run to resume, in words fit for a message."""

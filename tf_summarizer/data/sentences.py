@@ -18,6 +18,7 @@ ROUGH_RULES = (
     ("((?:^|[ (\n])(?:Mr|Mrs|Ms|Dr|Prof|St|vs|al|Fig|No)\\. )\n", "\\1"),
 )
 _LONGEST_LIKELY = 600  # characters in a sentence
+_LONGEST_FINISHED = 1500  # as in a contract
 _FINISHED = re.compile("[.!?。！？।؟][\"')\\]”’ ]*$")
 _STOP = re.compile(r"[.!?।؟][\"')\]”’]*(?:\s|$)|[。！？]")
 _INNER_STOP = re.compile(r"[^\W\dA-Z]{4}[.!?] +\S")  # After a word too long for an abbreviation.
@@ -114,9 +115,19 @@ def sentences_of(record: Mapping[str, Any], language: str = "en") -> list[str]:
     return record.get("sentences") or split_sentences(record["document"], language)
 
 
-def in_pieces(sentence: str) -> list[str]:
-    """A sentence that is too long to be one, as in unpunctuated speech, in pieces of about 35 words."""
-    return _PIECE.findall(sentence) if len(sentence) > _LONGEST_LIKELY else [sentence]
+def extractable_sentences(record: Mapping[str, Any], language: str = "en") -> tuple[list[str], bool]:
+    """Sentences of bounded length, and whether any had to be cut, as unpunctuated speech has."""
+    if record.get("sentences"):
+        return record["sentences"], False
+    sentences = split_sentences(record["document"], language) or [record["document"]]
+    pieces = [piece for sentence in sentences for piece in _in_pieces(sentence)]
+    return pieces, len(pieces) > len(sentences)
+
+
+def _in_pieces(sentence: str) -> list[str]:
+    is_finished = _FINISHED.search(sentence[-10:])
+    is_endless = len(sentence) > (_LONGEST_FINISHED if is_finished else _LONGEST_LIKELY)
+    return _PIECE.findall(sentence) if is_endless else [sentence]
 
 
 def without_markers(text: str) -> str:

@@ -20,11 +20,11 @@ def _oracle(sentences: Sequence[str], references: Sequence[str], count: int, lan
     for reference in map(without_markers, references):
         indices = oracle_indices(sentences, reference, count, stem=True, language=language)
         extracts.append(("\n".join(sentences[index] for index in sorted(indices)), reference))
-    return max(extracts, key=lambda pair: rouge1(*pair, language=language))[0]
+    return max(extracts, key=lambda pair: rouge1(pair[0], pair[1], language))[0]
 
 
 def baseline_texts(records: Sequence[Record], count: int, language: str = "en") -> dict[str, list[str]]:
-    split = [sentences_of(record, language) for record in records]
+    split = [list(map(without_markers, sentences_of(record, language))) for record in records]
     return {
         "lead": ["\n".join(sentences[:count]) for sentences in split],
         "oracle": [

@@ -7,14 +7,15 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
-from tf_summarizer.config import Config, Monitor
+from tf_summarizer.config import Config, Data, Monitor
 from tf_summarizer.data.reading import Record
+from tf_summarizer.data.sentences import without_markers
 from tf_summarizer.errors import InputError
 from tf_summarizer.evaluation import statistics
 from tf_summarizer.evaluation.baselines import baseline_texts, usual_sentence_count
 from tf_summarizer.evaluation.bertscore import BertScorer
 from tf_summarizer.evaluation.bleu import bleu
-from tf_summarizer.evaluation.rouge import ROUGE_NAMES, rouge
+from tf_summarizer.evaluation.rouge import ROUGE_NAMES, rouge, stemmer
 from tf_summarizer.evaluation.user_metrics import Metrics, user_scores
 from tf_summarizer.results import OnProgress, Result, Table, html_table, text_table
 
@@ -111,8 +112,11 @@ def _score_rows(
     references: Sequence[Sequence[str]],
     scorer: BertScorer | None,
     on_progress: OnProgress,
+    language: str,
 ) -> list[dict[str, float]]:
-    rows = [rouge(candidate, texts) for candidate, texts in zip(candidates, references, strict=True)]
+    rows = [
+        rouge(candidate, texts, language) for candidate, texts in zip(candidates, references, strict=True)
+    ]
     if scorer is not None:
         for row, value in zip(rows, scorer.score(candidates, references, on_progress), strict=True):
             row["bertscore"] = value
@@ -123,9 +127,24 @@ def _means(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return {name: fmean(row[name] for row in rows) for name in rows[0]}
 
 
-def _scorer_settings(scorer: BertScorer | None) -> dict[str, Any]:
+def _unmarked(
+    candidates: Sequence[str], references: Sequence[Sequence[str]], quiet: bool = False
+) -> tuple[list[str], list[list[str]]]:
+    """Other tools' sentence markers are sentence ends, not words."""
+    plain = list(map(without_markers, candidates)), [list(map(without_markers, each)) for each in references]
+    if not quiet and plain != (list(candidates), list(map(list, references))):
+        log.warning("Sentence markers, such as <q>, <n> or <t>, were scored as line breaks.")
+    return plain
+
+
+def _scorer_settings(scorer: BertScorer | None, language: str) -> dict[str, Any]:
     return {
-        "rouge": {"measure": "F1", "stemming": True, "references": "the one with the best ROUGE-1"},
+        "rouge": {
+            "measure": "F1",
+            "stemming": stemmer(language) is not None,
+            "language": language,
+            "references": "the one with the best ROUGE-1",
+        },
         "bertscore": scorer and scorer.settings(),
     }
 
@@ -147,18 +166,24 @@ def evaluate(
     `measures` are the family's own scores, and `metrics` the user's.
     `brief` leaves out baselines and intervals.
     """
-    references, summaries = (
-        [record["references"] for record in records],
-        [result.summary for result in results],
-    )
-    rows = _score_rows(summaries, references, scorer, on_progress)
+    language, originals = config.data.language, [record["references"] for record in records]
+    summaries, references = _unmarked([result.summary for result in results], originals, quiet=brief)
+    rows = _score_rows(summaries, references, scorer, on_progress, language)
     if any(result.draft is not None for result in results):
-        drafts = _score_rows([result.draft or "" for result in results], references, scorer, on_progress)
+        drafts = _score_rows(
+            [without_markers(result.draft or "") for result in results],
+            references,
+            scorer,
+            on_progress,
+            language,
+        )
         rows = [
             row | {f"draft_{name}": value for name, value in draft.items()}
             for row, draft in zip(rows, drafts, strict=True)
         ]
-    for row, own in zip(rows, user_scores(metrics or {}, summaries, records), strict=True):
+    for row, own in zip(
+        rows, user_scores(metrics or {}, [result.summary for result in results], records), strict=True
+    ):
         row |= own
     outputs = {
         "distinct": len(set(summaries)) / len(results),
@@ -171,14 +196,14 @@ def evaluate(
     scores = _means(rows) | dict(measures or {})
     if "bleu" in config.monitor.weights or config.model._translates:
         scores["bleu"] = bleu(summaries, references)
-    settings = {"examples": len(records), **(settings or {}), **_scorer_settings(scorer)}
+    settings = {"examples": len(records), **(settings or {}), **_scorer_settings(scorer, language)}
     baselines, intervals = {}, {}
     if not brief:
         count = None
         if config.model._summarizes:
-            count = config.decode.num_sentences or usual_sentence_count(records)
-        for name, texts in baseline_texts(records, count).items() if count else ():
-            baselines[name] = _means(_score_rows(texts, references, scorer, on_progress))
+            count = config.decode.num_sentences or usual_sentence_count(records, language)
+        for name, texts in baseline_texts(records, count, language).items() if count else ():
+            baselines[name] = _means(_score_rows(texts, references, scorer, on_progress, language))
         intervals = {name: statistics.interval([row[name] for row in rows]) for name in rows[0]}
         settings |= {
             "bertscore_truncated": scorer
@@ -188,7 +213,7 @@ def evaluate(
         }
     table = Table(
         result.to_dict() | {"references": texts} | row
-        for result, texts, row in zip(results, references, rows, strict=True)
+        for result, texts, row in zip(results, originals, rows, strict=True)
     )
     return Evaluation(
         scores=scores,
@@ -204,12 +229,14 @@ def score(
     candidates: str | Sequence[str],
     references: str | Sequence[str | Sequence[str]],
     bertscore_model: str | None = Monitor().bertscore_model,
+    *,
+    language: str = "en",
     **options: Any,
 ) -> dict[str, Any]:
     """ROUGE, BERTScore and BLEU as the monitor computes them, from 0 to 100, with their `settings`.
 
     A string is one item, and each candidate may have a list of references. `bertscore_model=None` leaves
-    BERTScore out. `options` are the monitor's other `bertscore_*` keys.
+    BERTScore out. `language` is as `data.language`. `options` are the monitor's other `bertscore_*` keys.
     """
     if isinstance(candidates, str):
         one = isinstance(references, str) or all(isinstance(text, str) for text in references)
@@ -230,14 +257,16 @@ def score(
             or not all(isinstance(text, str) for text in [candidate, *texts])
         ):
             raise InputError(f"Item {number} lacks a candidate or a reference. Give text for both.")
+    language = Data(language=language).language
+    candidates, unmarked = _unmarked(candidates, lists)
     monitor = Monitor(bertscore_model=bertscore_model, **options)
     scorer = None if bertscore_model is None else BertScorer(monitor)
     counts = {
         "empty_candidates": sum(not candidate.strip() for candidate in candidates),
         "bertscore_truncated": scorer
-        and scorer.count_truncated(candidates + [text for texts in lists for text in texts]),
+        and scorer.count_truncated(candidates + [text for texts in unmarked for text in texts]),
     }
-    return _means(_score_rows(candidates, lists, scorer, lambda _: None)) | {
-        "bleu": bleu(candidates, lists),
-        "settings": _scorer_settings(scorer) | counts,
+    return _means(_score_rows(candidates, unmarked, scorer, lambda _: None, language)) | {
+        "bleu": bleu(candidates, unmarked),
+        "settings": _scorer_settings(scorer, language) | counts,
     }

@@ -17,11 +17,13 @@ from tf_summarizer.results import Table
 _SAMPLE = 100
 
 
-def _sample(source: Any, column: str | None = None) -> list[Counter]:
+def _sample(
+    source: Any, column: str | Sequence[str] | None = None, encoding: str | None = None
+) -> list[Counter]:
     """The words of a seeded sample of documents."""
     records = (
         record
-        for record in iter_records(source, source_column=column, need_target=False)
+        for record in iter_records(source, source_column=column, encoding=encoding, need_target=False)
         if record["document"]
     )
     bags = [
@@ -49,15 +51,21 @@ def _criteria(target: Sequence[Counter], corpus: Sequence[Counter]) -> dict[str,
     }
 
 
-def rank_corpora(target: Any, corpora: Sequence[Any], *, source_column: str | None = None) -> Table:
-    """Rank `corpora` by similarity to `target`, most similar first. `source_column` applies to `target`.
+def rank_corpora(
+    target: Any,
+    corpora: Sequence[Any],
+    *,
+    source_column: str | Sequence[str] | None = None,
+    encoding: str | None = None,
+) -> Table:
+    """Rank `corpora` by similarity to `target`, most similar first. The keywords apply to `target`.
 
     Each row has the `cosine` of the word sets, the ROUGE-1 `precision` of the corpus against the target, the
     `length_gap` in words, and the `mean_rank` over those three.
     """
     if isinstance(corpora, str | os.PathLike):
         corpora = [corpora]
-    ours = _sample(target, source_column)
+    ours = _sample(target, source_column, encoding)
     measured = [_criteria(ours, _sample(corpus)) for corpus in corpora]
     rows: list[dict[str, Any]] = []
     for number, (corpus, own) in enumerate(zip(corpora, measured, strict=True), 1):

@@ -178,15 +178,17 @@ class GeneratingTask(Task[Options, Model]):
     def generate(
         self, records: Sequence[Record], decode: Decode, on_progress: OnProgress, attention: bool
     ) -> list[Result]:
+        language = self.config.data.language
+
         def write(records: Sequence[Record], on_progress: OnProgress) -> list[Result]:
             found = dict(self._write(records, decode, on_progress, attention))
             results = [found[index] for index in range(len(records))]
-            return [_trimmed(result) for result in results] if decode.whole_sentences else results
+            return [_trimmed(result, language) for result in results] if decode.whole_sentences else results
 
         if decode.long_documents == "truncate":
             return write(records, on_progress)
         room = self.config.data.max_source_length - len(self._sources([{"document": ""}])[0].ids)
-        return LongDocuments(self._count_tokens, room, write).summarize(
+        return LongDocuments(self._count_tokens, room, write, language).summarize(
             records, str(decode.long_documents), on_progress
         )
 
@@ -248,8 +250,10 @@ class GeneratingTask(Task[Options, Model]):
         }
 
 
-def _trimmed(result: Result) -> Result:
+def _trimmed(result: Result, language: str) -> Result:
     if result.stop_reason != "max_length":
         return result
-    draft = result.draft and without_unfinished_sentence(result.draft)
-    return dataclasses.replace(result, summary=without_unfinished_sentence(result.summary), draft=draft)
+    draft = result.draft and without_unfinished_sentence(result.draft, language)
+    return dataclasses.replace(
+        result, summary=without_unfinished_sentence(result.summary, language), draft=draft
+    )

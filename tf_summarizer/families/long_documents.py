@@ -15,9 +15,9 @@ _SHRINKAGE = 0.8  # stop chunking if a round keeps more than this share, or it m
 Piece = tuple[str, int]  # a sentence, or part of an overlong one, and its token count
 
 
-def centrality(sentences: Sequence[str]) -> list[float]:
+def centrality(sentences: Sequence[str], language: str = "en") -> list[float]:
     """Each sentence's tf-idf cosine with the whole document. It takes linear time."""
-    bags = [Counter(words(sentence)) for sentence in sentences]
+    bags = [Counter(words(sentence, language=language)) for sentence in sentences]
     spread = Counter(word for bag in bags for word in bag)
     rarity = {word: math.log((1 + len(bags)) / count) for word, count in spread.items()}
     whole = {word: count * rarity[word] for word, count in spread.items()}
@@ -35,13 +35,14 @@ class LongDocuments:
     count_tokens: Callable[[Sequence[str]], list[int]]
     room: int  # tokens of text that fit in one source
     write: Callable[[Sequence[Record], OnProgress], list[Result]]  # summarizes, truncating its input
+    language: str = "en"
 
     def summarize(self, records: Sequence[Record], mode: str, on_progress: OnProgress) -> list[Result]:
         """Shorten each document that is too long, by `mode` ("extract" or "chunk"), then summarize all."""
         shortened, unread = [], []
         for record in records:
             text, missed = record["document"], 0
-            pieces = list(self._pieces(sentences_of(record)))
+            pieces = list(self._pieces(sentences_of(record, self.language)))
             if _tokens(pieces) > self.room:
                 text, missed = (
                     self._extract(pieces) if mode == "extract" else self._condense(pieces, on_progress)
@@ -65,7 +66,7 @@ class LongDocuments:
 
     def _extract(self, pieces: Sequence[Piece]) -> tuple[str, int]:
         """The most central sentences that fit, in the document's order, and the tokens left out."""
-        scores, left = centrality([text for text, _ in pieces]), self.room
+        scores, left = centrality([text for text, _ in pieces], self.language), self.room
         kept: dict[str, int] = {}
         for index in sorted(range(len(pieces)), key=lambda index: -scores[index]):
             text, count = pieces[index]
@@ -94,7 +95,9 @@ class LongDocuments:
             with progress_bar("Long document", len(chunks), unit="chunk") as bar:
                 results = self.write(chunks, lambda count: (bar.update(count), on_progress(0)))
             unread += sum(result.unread_tokens for result in results)
-            sentences = dict.fromkeys(each for result in results for each in split_sentences(result.summary))
+            sentences = dict.fromkeys(
+                each for result in results for each in split_sentences(result.summary, self.language)
+            )
             before, pieces = pieces, list(self._pieces(list(sentences)))
             if not pieces or _tokens(pieces) > max(_SHRINKAGE * _tokens(before), self.room):
                 text, missed = self._extract(pieces or before)

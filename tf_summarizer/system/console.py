@@ -31,7 +31,7 @@ class _File(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
-            with open(self._path, "a", encoding="utf-8") as file:
+            with open(self._path, "a", encoding="utf-8", errors="backslashreplace") as file:
                 print(self.format(record), file=file)
         except OSError as error:
             if not self._has_failed:

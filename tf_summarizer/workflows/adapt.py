@@ -59,7 +59,13 @@ def adaptation_config(
         eval_every=10**9,  # so only at the end
     )
     data = dataclasses.replace(
-        config.data, train=None, validation=None, source_column=None, target_column=None
+        config.data,
+        train=None,
+        validation=None,
+        source_column=None,
+        target_column=None,
+        id_column=None,
+        summary_list=None,
     )
     monitor = dataclasses.replace(
         config.monitor._limited_to(built_in_scores(config)),

@@ -100,6 +100,7 @@ def inspect(
         "kept": report.kept,
         "skipped": report.skipped,
         "problems": report.problems,
+        "columns": report.columns,
         "notes": report.notes,
         "measured_rows": measured,
         "documents": documents.summary(),
@@ -111,19 +112,20 @@ def inspect(
         if config.model._summarizes
         else None,
     }
-    return findings | {"warnings": _warnings(findings, config, pretrained)}
+    return findings | {"warnings": report.warnings + _warnings(findings, config, pretrained)}
 
 
 def _oracle_loss(records: Sequence[Record], config: Config, spec: Spec, tokenizer: Tokenizer) -> float | None:
     """In documents that are cut, the share of the oracle's sentences that lie past the limit."""
     lost: list[bool] = []
+    language = config.data.language
     for record in records:
-        sentences = sentences_of(record)
+        sentences = sentences_of(record, language)
         ends = np.cumsum([len(ids) + 2 * spec.marks_sentences for ids in tokenizer.split(sentences)])
-        count = config.decode.num_sentences or usual_sentence_count([record])
+        count = config.decode.num_sentences or usual_sentence_count([record], language)
         lost += [
             ends[index] > config.data.max_source_length
-            for index in oracle_indices(sentences, record["summary"], count, stem=True)
+            for index in oracle_indices(sentences, record["summary"], count, stem=True, language=language)
         ]
     return fmean(lost) if lost else None
 
@@ -177,14 +179,17 @@ def _warnings(findings: dict[str, Any], config: Config, pretrained: Pretrained) 
     return warnings
 
 
-def suitability(records: Sequence[Record], sentences: int | None) -> dict[str, Any]:
+def suitability(records: Sequence[Record], config: Config) -> dict[str, Any]:
     """Lead and oracle ROUGE, and which kind of model they speak for."""
-    count = sentences or usual_sentence_count(records)
+    language = config.data.language
+    count = config.decode.num_sentences or usual_sentence_count(records, language)
     baselines = {}
-    for name, texts in baseline_texts(records, count).items():
-        rows = [rouge(text, record["references"]) for text, record in zip(texts, records, strict=True)]
+    for name, texts in baseline_texts(records, count, language).items():
+        rows = [
+            rouge(text, record["references"], language) for text, record in zip(texts, records, strict=True)
+        ]
         baselines[name] = {score: fmean(row[score] for row in rows) for score in ROUGE_NAMES}
-    copied = fmean(_copied_bigrams(record) for record in records)
+    copied = fmean(_copied_bigrams(record, language) for record in records)
     _, kind, reason = next(verdict for verdict in _VERDICTS if copied >= verdict[0])
     return {
         "baselines": baselines,
@@ -196,8 +201,10 @@ def suitability(records: Sequence[Record], sentences: int | None) -> dict[str, A
     }
 
 
-def _copied_bigrams(record: Record) -> float:
-    summary, document = (set(itertools.pairwise(words(record[side]))) for side in ("summary", "document"))
+def _copied_bigrams(record: Record, language: str) -> float:
+    summary, document = (
+        set(itertools.pairwise(words(record[side], language=language))) for side in ("summary", "document")
+    )
     return len(summary & document) / max(len(summary), 1)
 
 
@@ -207,6 +214,7 @@ def describe(findings: dict[str, Any]) -> list[str]:
         f"{findings['read']} rows read, {findings['kept']} kept, {findings['skipped']} skipped, "
         f"{findings['duplicates']} duplicate documents"
     ]
+    lines += [f"  columns: {columns}" for columns in findings["columns"]]
     lines += [f"  skipped {problem}" for problem in findings["problems"]] + [
         f"  {note}" for note in findings["notes"]
     ]

@@ -73,7 +73,8 @@ class LatentRun(Run):
         """One sentence for several texts. The result's `sentences` are those whose latents were averaged."""
         from tf_summarizer.families.latent.consensus import consensus
 
-        sentences = [sentence for text in _listed(texts) for sentence in split_sentences(text)]
+        language = self.config.data.language
+        sentences = [sentence for text in _listed(texts) for sentence in split_sentences(text, language)]
         if not sentences:
             raise InputError("A consensus needs something to agree on. Give at least one text.")
         task, settings, latents = self._task, self._decode(decode), self.encode(sentences)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from tf_summarizer.config import Config, Decode
 from tf_summarizer.config.plain import flatten, to_plain
-from tf_summarizer.data.corpus import stream
+from tf_summarizer.data.corpus import COLUMN_KEYS, stream
 from tf_summarizer.data.reading import Record
 from tf_summarizer.errors import InputError
 from tf_summarizer.evaluation.bertscore import BertScorer
@@ -73,7 +73,7 @@ class Run:
             if not texts:
                 return Table()
             texts = [(text or "", "") if text is None or isinstance(text, str) else text for text in texts]
-        records = list(stream(texts, self.config, need_target=False))
+        records = self._read(texts, need_target=False)
         return Table(self._predict(records, self._decode(decode), attention))
 
     def evaluate(self, data: Any = None, **decode: Any) -> Evaluation:
@@ -82,7 +82,7 @@ class Run:
         if data is None:
             setup = task.for_evaluation(self._validation_records())
         else:
-            setup = dataclasses.replace(task.for_evaluation(), records=list(stream(data, self.config)))
+            setup = dataclasses.replace(task.for_evaluation(), records=self._read(data))
         records, scorer = setup.records, self._scorer
         with setup.adapted():
             results = self._predict(records, settings)
@@ -99,6 +99,10 @@ class Run:
                 "decode": to_plain(settings),
             },
         )
+
+    def _read(self, source: Any, need_target: bool = True) -> list[Record]:
+        inherited = COLUMN_KEYS if self._directory else ()
+        return list(stream(source, self.config, need_target=need_target, inherited=inherited))
 
     def _validation_records(self) -> list[Record]:
         if self._directory is None:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tf_summarizer.data.reading import Record
-from tf_summarizer.data.sentences import sentences_of
+from tf_summarizer.data.sentences import extractable_sentences
 from tf_summarizer.display.page import Report, render
 from tf_summarizer.errors import InputError
 from tf_summarizer.evaluation.scoring import Evaluation
@@ -22,9 +22,10 @@ def page_path(run: Path | None, out: Path | None) -> Path:
 
 def ranked_rows(records: Sequence[Record], evaluation: Evaluation) -> list[dict[str, Any]]:
     """The evaluation's rows with their records, the best first."""
+    language = evaluation.settings["rouge"]["language"]
     rows = [
         {**row, "record": record, "document": record["document"]}
-        | {"source_sentences": sentences_of(record) or [record["document"]]}
+        | {"source_sentences": extractable_sentences(record, language)[0]}
         for record, row in zip(records, evaluation.rows, strict=True)
     ]
     return sorted(rows, key=lambda row: -row["rouge1"])

@@ -176,7 +176,9 @@ class RunDirectory:
             "identity": identity,
             "notes": dataclasses.asdict(notes),
         }
-        write_whole(self.path / "config.json", json.dumps(stored, indent=1, ensure_ascii=False) + "\n")
+        # The stray bytes of a file name that is not UTF-8 become JSON's own escapes.
+        text = json.dumps(stored, indent=1, ensure_ascii=False).encode(errors="backslashreplace").decode()
+        write_whole(self.path / "config.json", text + "\n")
 
     def store_decode(self, decode: Decode, reasons: Mapping[str, str], **notes: Any) -> None:
         """Replace the run's decoding settings. `reasons` are by dotted key; `notes` are `Notes` fields."""

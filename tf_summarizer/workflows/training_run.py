@@ -43,7 +43,7 @@ from tf_summarizer.workflows.warm_start import WarmStart
 log = logging.getLogger("tf_summarizer")
 
 
-def _check_resume(directory: RunDirectory, config: Config, identity: dict[str, Any]) -> None:
+def _check_resume(directory: RunDirectory, config: Config, identity: dict[str, Any], corpus: Corpus) -> None:
     before = directory.identity()
     changes = config_changes(directory.config(), config)
     changes += [
@@ -53,9 +53,11 @@ def _check_resume(directory: RunDirectory, config: Config, identity: dict[str, A
     ]
     refused = [str(change) for change in changes if not change.accepted]
     if refused:
+        data_changed = any(before.get(name) != value for name, value in corpus.identity().items())
         raise InputError(
             f"{directory.path} cannot resume, because these changed: {'; '.join(refused)}. Undo that, "
             f"or use a new --run-dir, with --set train.init_from={directory.path} to keep the weights."
+            + (corpus.other_readings() if data_changed else "")
         )
     for change in changes:
         log.info("Changed since the last start: %s", change)
@@ -187,7 +189,7 @@ def _train(job: Job, directory: RunDirectory, devices: Devices) -> Task:
     )
     config, identity = plan.config, corpus.identity() | {"effective batch": batch}
     if resuming:
-        _check_resume(directory, config, identity)
+        _check_resume(directory, config, identity, corpus)
     elif directory.exists() and devices.is_chief:
         log.warning(
             "%s was stopped before its first checkpoint, so it starts again from step 0.", directory.path

@@ -65,7 +65,7 @@ class Named(NamedTuple):
         def kept(option: str, *names: str | None) -> bool:
             if option not in self.preferred or any(simplify(name) in present for name in names if name):
                 return True
-            if any(names) and option == "source_column":
+            if any(names) and option != "id_column":
                 report.note(f"there is no column {listing(names)}, so the usual names were tried")
             return False
 

@@ -20,6 +20,8 @@ class ReadReport:
     """Guesses that may well be wrong."""
     columns: list[str] = field(default_factory=list)
     """The columns that were taken, in words, for each set of them."""
+    guessed: set[str] = field(default_factory=set)
+    """The `data` keys that were unset, and whose value had to be guessed."""
 
     def keep(self) -> None:
         self.read += 1

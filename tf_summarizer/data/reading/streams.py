@@ -178,5 +178,8 @@ class Text:
 
     def _note(self, encoding: str, cause: str) -> None:
         label = re.sub(r"^cp(?=125)", "Windows-", encoding)
-        fix = "" if self._request.encoding else "; if that garbles it, set data.encoding"
+        fix = ""
+        if not self._request.encoding:
+            fix = "; if that garbles it, set data.encoding"
+            self._request.report.guessed.add("encoding")
         self._request.report.note(f"{self.name} {cause} read as {label}{fix}")

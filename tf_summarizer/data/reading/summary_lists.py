@@ -46,6 +46,7 @@ def judge(column: str, lists: Sequence[Sequence[str]], report: ReadReport) -> st
     other = "references" if meaning == "sentences" else "sentences"
     text = f"the lists in '{brief(column)}' were read as {_READINGS[meaning]}"
     fix = f"for {_READINGS[other]}, set data.summary_list={other}"
+    report.guessed.add("summary_list")
     if is_clear and meaning == by_content:
         report.note(f"{text}; {fix}")
     else:

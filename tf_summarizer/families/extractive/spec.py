@@ -36,7 +36,7 @@ class ExtractiveSpec(Spec[Extractive]):
         self, pretrained: Pretrained, config: Config, sample: Sequence[Record], records: Iterable[Record]
     ) -> Pretrained:
         pretrained = super().fitted_to_data(pretrained, config, sample, records)
-        return pretrained.with_stats(sentences=usual_sentence_count(sample))
+        return pretrained.with_stats(sentences=usual_sentence_count(sample, config.data.language))
 
     def decode_defaults(self, pretrained: Pretrained) -> dict[str, Any]:
         count = pretrained.stats.sentences

@@ -13,7 +13,7 @@ from tf_summarizer.context import Context, uniform_by_row
 from tf_summarizer.data.batching import by_length, chunks, overlapped, pad
 from tf_summarizer.data.cache import Example
 from tf_summarizer.data.reading import Record
-from tf_summarizer.data.sentences import sentences_of
+from tf_summarizer.data.sentences import extractable_sentences
 from tf_summarizer.decoding.selection import select, windows
 from tf_summarizer.errors import InputError
 from tf_summarizer.evaluation.oracle import oracle_steps
@@ -25,7 +25,7 @@ from tf_summarizer.objectives.likelihood import count_rows, count_tokens
 from tf_summarizer.objectives.outputs import Objective, Outputs
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.results import OnProgress, Result
-from tf_summarizer.system.console import progress_bar
+from tf_summarizer.system.console import log, progress_bar
 from tf_summarizer.training.loss import Batch, Term
 
 _SHARPNESS = 20  # of the softmax over gains scaled to between 0 and 1, as in NeuSum (Zhou et al. 2018)
@@ -44,6 +44,8 @@ class _Document:
 class ExtractiveTask(Task[Extractive, ExtractiveModel]):
     """An example has `source` ids and each sentence's `labels`, or for the iterative head its `steps`."""
 
+    _has_warned = False
+
     def build(self) -> ExtractiveModel:
         self._check_markers()
         if self.config.data.max_source_length < 8:
@@ -55,7 +57,14 @@ class ExtractiveTask(Task[Extractive, ExtractiveModel]):
         return [(self.model.encoder, self.pretrained)]
 
     def _document(self, record: Record) -> _Document:
-        sentences, limit = sentences_of(record) or [record["document"]], self.config.data.max_source_length
+        sentences, was_cut = extractable_sentences(record, self.config.data.language)
+        if was_cut and not self._has_warned:
+            self._has_warned = True
+            log.warning(
+                "Some text has no sentence ends, so it was cut into pieces of up to 200 characters. "
+                "Punctuate it, or put each sentence on a line."
+            )
+        limit = self.config.data.max_source_length
         opening, closing, split = (
             self.tokenizer.opening[0],
             self.tokenizer.closing[-1],
@@ -74,13 +83,16 @@ class ExtractiveTask(Task[Extractive, ExtractiveModel]):
             options.head == "iterative",
             options.own_labels,
             self.config.decode.num_sentences,
+            self.config.data.language,
         ]
 
     def _gains(self, record: Record, sentences: Sequence[str]) -> list[list[float]]:
         """For each sentence to choose, in turn, what each would gain. Only those that fit are on offer."""
         most = self.config.decode.num_sentences or 1
         if not (self.options.own_labels and "labels" in record):
-            return oracle_steps(sentences, record["summary"], most, stem=True)
+            return oracle_steps(
+                sentences, record["summary"], most, stem=True, language=self.config.data.language
+            )
         labels = record["labels"][: len(sentences)]
         return [
             [float(label and index >= first) for index, label in enumerate(labels)]
