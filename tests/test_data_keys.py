@@ -70,6 +70,7 @@ def test_predictions_are_matched_by_any_id_column(score, column, settings, ids):
     rows = [{column: name, "summary": text} for name, text in zip(ids, TEXTS, strict=True)]
     scores, messages = score(rows, [rows[2], *rows[:2]], *settings)
     assert scores == PERFECT and "Warning" not in messages
+    assert f"prediction from 'summary', id from '{column}'" in messages
 
 
 def test_ids_that_cannot_be_used_are_a_warning_or_a_refusal(score):

@@ -52,10 +52,8 @@ def overlap(sentences, reference):
     return total
 
 
-def test_an_extract_has_whole_sentences_of_wrapped_text_and_bounded_pieces_of_endless_text(
-    tiger_hunter, caplog
-):
-    wrapped = "Red river stone and green apple night. A tiger\nand another tiger came to the blue\ncloud. Green stone."
+def test_extracts_of_wrapped_text_are_whole_and_of_endless_text_are_bounded(tiger_hunter, caplog):
+    wrapped = "Red river stone and apple night. A tiger\nand another tiger came to the blue\ncloud. Stone."
     [result] = tiger_hunter.summarize(wrapped, num_sentences=1)
     assert result.summary == "A tiger and another tiger came to the blue cloud." and not caplog.records
     [result] = tiger_hunter.summarize("red river " * 200 + "tiger " + "blue cloud " * 200, num_sentences=1)

@@ -14,9 +14,22 @@ log = logging.getLogger("tf_summarizer")
 
 
 class _Screen(logging.Handler):
+    """A record with `aside` waits for the next line or for success, so that a refusal stays one line."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._asides: list[str] = []
+
+    def show_asides(self) -> None:
+        while self._asides:
+            tqdm.write(self._asides.pop(0), sys.stderr)
+
     def emit(self, record: logging.LogRecord) -> None:
+        if getattr(record, "aside", False):
+            self._asides.append(record.getMessage())
         # An error is about to be raised, and whoever catches it shows it.
-        if record.levelno < logging.ERROR:
+        elif record.levelno < logging.ERROR:
+            self.show_asides()
             tqdm.write(
                 ("Warning: " if record.levelno == logging.WARNING else "") + record.getMessage(), sys.stderr
             )
@@ -54,10 +67,14 @@ def _attached(handler: logging.Handler) -> Iterator[None]:
         log.propagate = propagate
 
 
-def on_screen() -> contextlib.AbstractContextManager:
+@contextlib.contextmanager
+def on_screen() -> Iterator[None]:
     if any(isinstance(handler, _Screen) for handler in log.handlers):
-        return contextlib.nullcontext()
-    return _attached(_Screen())
+        yield
+        return
+    with _attached(screen := _Screen()):
+        yield
+        screen.show_asides()
 
 
 def in_file(path: Path) -> contextlib.AbstractContextManager:

@@ -76,7 +76,7 @@ def read_records(
 def log_report(source: Any, report: ReadReport) -> None:
     # Rows that a program built itself have the columns that it gave them.
     for columns in report.columns if describe_source(source) != "the data" else ():
-        logger.info("Columns: %s", columns)
+        logger.info("Columns: %s", columns, extra={"aside": True})
     for note in (*report.notes, *report.warnings):
         logger.warning("%s", note)
     if report.skipped:
