@@ -29,8 +29,8 @@ def report_verdict(
     """Log the table and any warning. A run from an earlier release has no `before`."""
     systems: dict[str, Sequence[Result]] = {}
     if config.model._summarizes:
-        count = config.decode.num_sentences or usual_sentence_count(records)
-        pairs = zip(records, baseline_texts(records, count)["lead"], strict=True)
+        count = config.decode.num_sentences or usual_sentence_count(records, config.data.language)
+        pairs = zip(records, baseline_texts(records, count, config.data.language)["lead"], strict=True)
         systems[_LEAD] = [Result(id=record["id"], summary=text, stop_reason="end") for record, text in pairs]
     if before is not None:
         systems[_BEFORE] = before
