@@ -29,5 +29,5 @@ config = Config(
         eval_every=278,  # 5,000 micro-batches
     ),
     monitor=Monitor(weights={"bertscore": 0.8, "rouge": 0.2}, patience=None, start_when_loss_below=6.0),
-    decode=Decode(beam_size=12, length_penalty=0.8, refine_margin=0.0),
+    decode=Decode(beam_size=12, length_penalty=0.8, min_length=0, no_repeat_ngram_size=3, refine_margin=0.0),
 )

@@ -31,5 +31,5 @@ config = Config(
         eval_every=2000,
     ),
     monitor=Monitor(weights={"rouge": 1}, patience=None, keep_best=3, max_examples=1000),
-    decode=Decode(beam_size=5, length_penalty=0.95, min_length=50, max_length=200),
+    decode=Decode(beam_size=5, length_penalty=0.95, min_length=50, max_length=200, no_repeat_ngram_size=3),
 )

@@ -33,5 +33,5 @@ config = Config(
     monitor=Monitor(
         weights={"bertscore": 0.8, "bleu": 0.2}, bertscore_model="google-bert/bert-base-multilingual-cased"
     ),
-    decode=Decode(beam_size=12, length_penalty=0.8, no_repeat_ngram_size=0, refine_margin=0.0),
+    decode=Decode(beam_size=12, length_penalty=0.8, min_length=0, no_repeat_ngram_size=0, refine_margin=0.0),
 )

@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import math
+import time
 from collections.abc import Callable, Collection, Iterator, Sequence
 from statistics import fmean
 from typing import Any
@@ -47,13 +48,19 @@ def candidates(
 
 
 def search_decoding(
-    decode: Decode, trial: Trial, references: Sequence[int], keys: Collection[str], budget: float = math.inf
+    decode: Decode,
+    trial: Trial,
+    references: Sequence[int],
+    keys: Collection[str],
+    budget: float = math.inf,
+    deadline: float = math.inf,
 ) -> tuple[Decode, list[dict[str, Any]]]:
     """The best settings, and a row for each change tried. `budget` counts documents decoded with four beams.
 
     Each change is set against the best settings so far. One that is not ahead after half the rows is dropped.
+    No trial starts that would pass `deadline`, on the monotonic clock, at the pace of the earlier ones.
     """
-    count, tried = len(references), []
+    count, tried, slowest = len(references), [], 0.0
     scores, written = trial(decode, count)
     for key, value in candidates(decode, written, references):
         changed = dataclasses.replace(decode, **{key: value})
@@ -61,12 +68,15 @@ def search_decoding(
         is_idle = key == "length_penalty" and decode.beam_size == 1
         if key not in keys or changed == decode or is_idle or cost * count > budget:
             continue
+        if (started := time.monotonic()) + slowest > deadline:
+            break
         for rows in (count // 2, count) if count >= FEWEST_ROWS else (count,):
             own = trial(changed, rows)[0]
             test: dict[str, Any] = paired_test(own, scores[:rows])
             if test["difference"] <= 0:
                 break
         budget -= cost * rows
+        slowest = max(slowest, (time.monotonic() - started) * count / rows)
         is_better = test["difference"] > 0 and test["p_value"] / 2 < _ONE_SIDED_LEVEL
         verdict = "taken" if is_better else "within noise" if test["difference"] > 0 else "no better"
         log.info("  decode.%s=%s: %+.2f on %d rows, %s", key, value, test["difference"], rows, verdict)
@@ -93,7 +103,7 @@ def training_budget(
     """How many documents the search may decode, to stay within a fifth of the run.
 
     `trained` and `validated` count the examples that the run went through. Work is estimated from token
-    counts, and not timed, so that a resumed run makes the same choices.
+    counts, so that a resumed run makes the same choices.
     """
     source, target = fmean(sources), fmean(references)
     # In forward passes of one source token. A target token also pays for the output layer, and when it is
