@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from typing import Any
+from unittest import mock
 
 import numpy as np
 
@@ -21,6 +22,7 @@ DECODE = {
     "min_length": 0,
     "max_length": workload.NEW_TOKENS,
     "length_penalty": 1.0,
+    "beam_stop": "full",
 }
 
 
@@ -33,7 +35,12 @@ def _config(folder: str, name: str, *overrides: str) -> Config:
         model=DraftRefine(pretrained=workload.ENCODER)
         if name == "draft"
         else Seq2Seq(pretrained=workload.MODELS[name]),
-        data=Data(**files, max_source_length=workload.MAX_SOURCE, max_target_length=workload.MAX_TARGET),
+        data=Data(
+            **files,
+            max_source_length=workload.MAX_SOURCE,
+            max_target_length=workload.MAX_TARGET,
+            extend_vocabulary=False,
+        ),
         train=Train(
             batch_size=workload.BATCH,
             learning_rate=workload.RATE,
@@ -137,7 +144,10 @@ def bertscore(folder: str, references_known: str) -> None:
 
 
 def job(folder: str) -> None:
-    with tempfile.TemporaryDirectory() as run:
+    start_tensorflow()
+    # The peer does not score its starting model, so neither do we here.
+    without_baseline = mock.patch("tf_summarizer.workflows.training_run.score_start")
+    with tempfile.TemporaryDirectory() as run, without_baseline:
         fit.train(_config(folder, "t5-small"), run)
         with open(f"{run}/metrics.jsonl") as file:
             rows = [json.loads(line) for line in file]

@@ -64,6 +64,12 @@ def test_the_chosen_rules_allow_every_summary_of_a_small_file(chosen, rows):
         assert not size or len(grams) == len(set(grams))
 
 
+def test_names_that_the_summaries_repeat_may_be_repeated(chosen):
+    name = "red green blue river"  # four tokens, as "#Person1#" is several
+    summaries = [f"{name} {word} tiger {name}" for word in support.WORDS[8:]]
+    assert chosen(summaries)[0].decode.no_repeat_ngram_size == 6
+
+
 def test_a_users_value_wins_even_when_it_equals_the_old_default(chosen):
     own = [
         "train.epochs=3",
@@ -149,6 +155,11 @@ def test_the_search_stays_within_its_budget(budget):
     tuning.search_decoding(START, scripted(lambda _: 0, calls=calls), REFERENCES, keys, budget)
     del calls[START]
     assert budget - 100 < sum(calls.values()) <= budget
+
+
+def test_no_trial_starts_after_the_deadline():
+    trial = scripted(lambda decode: 9 * decode.min_length)
+    assert tuning.search_decoding(START, trial, REFERENCES, ["min_length"], deadline=-1) == (START, [])
 
 
 @pytest.mark.parametrize(

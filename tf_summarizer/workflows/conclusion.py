@@ -1,6 +1,8 @@
 """The work around a run's updates: score the starting model, then search for settings and give a verdict."""
 
 import logging
+import math
+import time
 
 from tf_summarizer.data.corpus import Corpus
 from tf_summarizer.evaluation.user_metrics import Metrics
@@ -47,7 +49,7 @@ def conclude(task: Task, directory: RunDirectory, corpus: Corpus, metrics: Metri
             log.info("No search for decoding settings: %s.", obstacle)
         else:
             log.info("Searching for better decoding settings, with the weights of step %d:", best)
-            decode, tried = trials.search(keys, budget)
+            decode, tried = trials.search(keys, budget, _deadline(task, directory))
             task.use_decode(decode)
             reasons = tuning.reasons_for(tried)
 
@@ -81,3 +83,11 @@ def _budget(task: Task, trials: Trials, directory: RunDirectory, steps: int) -> 
         validated=evaluations * len(trials.records),
         is_half_precision=compute_dtype(task.config.train.precision).size < 4,
     )
+
+
+def _deadline(task: Task, directory: RunDirectory) -> float:
+    """For when the estimate is too kind: a quarter of the time so far is a fifth of the whole."""
+    if task.config.train.deterministic:
+        return math.inf
+    times = [row["time"] for row in read_metrics(directory.path)] or [0]
+    return time.monotonic() + (times[-1] - times[0]) / 4

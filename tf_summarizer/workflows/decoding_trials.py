@@ -3,6 +3,7 @@
 import hashlib
 import json
 import logging
+import math
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -75,9 +76,11 @@ class Trials:
         return scores, self._lengths([result.summary for result in results])
 
     def search(
-        self, keys: Collection[str], budget: float = float("inf")
+        self, keys: Collection[str], budget: float = math.inf, deadline: float = math.inf
     ) -> tuple[Decode, list[dict[str, Any]]]:
-        return tuning.search_decoding(self.decode, self._score, self.reference_lengths, keys, budget)
+        return tuning.search_decoding(
+            self.decode, self._score, self.reference_lengths, keys, budget, deadline
+        )
 
     def forget(self) -> None:
         for file in (self._directory.path / "predictions").glob("trial-" + "[0-9a-f]" * 16 + ".jsonl"):
