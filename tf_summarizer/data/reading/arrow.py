@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tf_summarizer.data.reading import limits
-from tf_summarizer.data.reading.rows import SURVEYED_ROWS, Request, Row, brief, listing
+from tf_summarizer.data.reading.rows import SURVEYED_ROWS, Request, Row, brief, listing, refusing
 from tf_summarizer.errors import InputError
 
 _PREFIX = "hf:"
@@ -19,15 +19,12 @@ _SPEC = re.compile(r"hf:(?P<name>(?:[A-Za-z]:[\\/])?[^:]+)(?::(?P<config>[^:]+))
 
 
 def read_parquet(path: Path, name: str, request: Request) -> Iterator[Row]:
-    import pyarrow
     import pyarrow.parquet
 
-    try:
-        with path.open("rb") as content:  # The library cannot open a name that is not UTF-8.
-            file = pyarrow.parquet.ParquetFile(content, buffer_size=1 << 20, pre_buffer=False)
-            yield from _rows(name, file.schema_arrow, partial(_parquet_rows, file, name), request)
-    except (pyarrow.ArrowException, OSError, UnicodeError, OverflowError) as error:
-        raise InputError(f"{name} is not readable Parquet ({brief(error)}); write it again") from error
+    # The library cannot open a name that is not UTF-8.
+    with refusing(f"{name} is not readable Parquet", "write it again"), path.open("rb") as content:
+        file = pyarrow.parquet.ParquetFile(content, buffer_size=1 << 20, pre_buffer=False)
+        yield from _rows(name, file.schema_arrow, partial(_parquet_rows, file, name), request)
 
 
 def _parquet_rows(file: Any, name: str, columns: list[str]) -> Iterator[dict[str, Any]]:
@@ -77,16 +74,9 @@ def read_dataset(source: str, request: Request) -> Iterator[Row]:
         name, config, split = spec.group("name", "config", "split")
     else:
         raise InputError(f"{origin} does not name a dataset and a split; write hf:NAME[:CONFIG]:SPLIT")
-    try:
+    with refusing(f"{origin} could not be loaded", "check its name, config and split, and your access to it"):
         dataset = _load(name, config, split)
         yield from _rows(origin, dataset.data.schema, partial(_dataset_rows, dataset), request)
-    except InputError:
-        raise
-    except Exception as error:  # The library raises anything from HTTP errors to bare KeyErrors.
-        raise InputError(
-            f"{origin} could not be loaded ({brief(error, 300)}); check its name, config and split, "
-            "and your access to it"
-        ) from error
 
 
 def _load(name: str, config: str | None, split: str | None) -> Any:

@@ -27,10 +27,10 @@ def read_delimited(text: Text, request: Request, usual_separator: str = ",") -> 
     declared = _SEPARATOR_LINE.match(text.head)
     separators = declared[1] if declared else usual_separator + _SEPARATORS.replace(usual_separator, "")
     separator, header = _find_layout(text.name, text.head, separators, request)
-    if header is None:
-        return
-    grid = _split(text.name, text.lines(), separator, header.width)
-    yield from name_cells(text.name, header, grid, request)
+    if header:
+        yield from name_cells(
+            text.name, header, _split(text.name, text.lines(), separator, header.width), request
+        )
 
 
 def _find_layout(name: str, head: str, separators: str, request: Request) -> tuple[str, Header | None]:
@@ -48,61 +48,39 @@ def _find_layout(name: str, head: str, separators: str, request: Request) -> tup
     return max(headers.items(), key=merit)
 
 
-class _Feed:
-    """Lines for the parser, remembered so that those swallowed by a stray quote can be read again."""
-
-    def __init__(self, name: str, lines: Iterable[tuple[int, str]]) -> None:
-        self._name = name
-        self._lines = iter(lines)
-        self._returned: deque[tuple[int, str]] = deque()
-        self._size = 0
-        self.row: list[tuple[int, str]] = []
-
-    def __iter__(self) -> "_Feed":
-        return self
-
-    def __next__(self) -> str:
-        number, line = self._returned.popleft() if self._returned else next(self._lines)
-        self.row.append((number, line))
-        self._size += len(line)
-        if self._size > limits.MAX_ROW_CHARACTERS + 1 or len(self.row) > limits.MAX_ROW_LINES:
-            raise limits.quote_too_long(f"{self._name}:{self.row[0][0]}")
-        return line
-
-    def start_row(self) -> None:
-        self.row, self._size = [], 0
-
-    def return_all_but_first(self) -> None:
-        self._returned.extendleft(reversed(self.row[1:]))
-
-
 def _split(name: str, lines: Iterable[tuple[int, str]], separator: str, width: int = 0) -> Iterator[Cells]:
     """The cells of each row. `width` is the header's, once that is known."""
     # The module's limit is global and only 128 kB. Ours is enforced by the feed.
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_ROW_CHARACTERS + 1))
-    feed = _Feed(name, lines)
-    parser = csv.reader(feed, delimiter=separator, skipinitialspace=True, strict=True)
+    unread = iter(lines)
+    again: deque[tuple[int, str]] = deque()  # Lines that a stray quote swallowed.
+    row: list[tuple[int, str]] = []
+
+    def feed() -> Iterator[str]:
+        size = 0
+        while numbered := again.popleft() if again else next(unread, None):
+            row.append(numbered)
+            size += len(numbered[1])
+            if size > limits.MAX_ROW_CHARACTERS + 1 or len(row) > limits.MAX_ROW_LINES:
+                raise limits.quote_too_long(f"{name}:{row[0][0]}")
+            yield numbered[1]
+
     while True:
-        feed.start_row()
-        try:
-            values = next(parser)
-        except StopIteration:
+        row.clear()
+        values = _parse(feed(), separator)
+        if not row:
             return
-        except csv.Error:
-            feed.return_all_but_first()
-            yield _split_despite_quotes(*feed.row[0], separator, width)
+        number, line = row[0]
+        # Programs often write TSV without quoting, and then two quotation marks may pair up by chance.
+        if values is None or (len(row) > 1 and all(_is_whole_tsv(text, separator, width) for _, text in row)):
+            again.extendleft(reversed(row[1:]))
+            yield _split_despite_quotes(number, line, separator, width)
+        elif _FENCE.fullmatch(line) or line == "\x1a":
             continue
-        number, first_line = feed.row[0]
-        if separator == "\t" and len(feed.row) > 1 and all(_fills(line, width) for _, line in feed.row):
-            # Each line is a whole row, so two quotation marks in the text paired up by chance.
-            feed.return_all_but_first()
-            yield Cells(number, first_line.split("\t"))
-        elif _FENCE.fullmatch(first_line) or first_line == "\x1a":
-            continue
-        elif width == 1 and first_line.strip() == '""':
+        elif width == 1 and line.strip() == '""':
             yield Cells(number, [None])  # An empty cell written on purpose, unlike an empty line.
-        elif width == 1 and any(values[1:]) and len(feed.row) == 1:
-            yield Cells(number, [first_line])  # With one column, a separator can only be text.
+        elif width == 1 and any(values[1:]) and len(row) == 1:
+            yield Cells(number, [line])  # With one column, a separator can only be text.
         elif width and any(value.strip() for value in values[width:]):
             problem = f"{len(values)} cells under a header of {width}; quote text that holds {separator!r}"
             yield Cells(number, [], problem)
@@ -110,18 +88,22 @@ def _split(name: str, lines: Iterable[tuple[int, str]], separator: str, width: i
             yield Cells(number, values)
 
 
-def _fills(line: str, width: int) -> bool:
-    return width > 1 and line.count("\t") == width - 1
+def _parse(lines: Iterable[str], separator: str) -> list[str] | None:
+    """The first row's cells, or None if its quotes are wrong."""
+    try:
+        return next(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), None)
+    except csv.Error:
+        return None
+
+
+def _is_whole_tsv(line: str, separator: str, width: int) -> bool:
+    return separator == "\t" and width > 1 and line.count("\t") == width - 1
 
 
 def _split_despite_quotes(number: int, line: str, separator: str, width: int) -> Cells:
-    # Programs often write TSV without quoting, and then a quotation mark is only text.
-    if separator == "\t" and _fills(line, width):
+    if _is_whole_tsv(line, separator, width):
         return Cells(number, line.split("\t"))
-    unpadded = re.sub(rf'" +(?={re.escape(separator)}|$)', '"', line)
-    broken = Cells(number, [], 'a quote is unclosed or stray; close it, and write "" for one inside a cell')
-    try:
-        values = next(csv.reader([unpadded], delimiter=separator, skipinitialspace=True, strict=True))
-    except csv.Error:
-        return broken
-    return broken if width and any(values[width:]) else Cells(number, values)
+    values = _parse([re.sub(rf'" +(?={re.escape(separator)}|$)', '"', line)], separator)
+    if values is None or (width and any(values[width:])):
+        return Cells(number, [], 'a quote is unclosed or stray; close it, and write "" for one inside a cell')
+    return Cells(number, values)

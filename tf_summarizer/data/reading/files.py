@@ -72,14 +72,16 @@ def _choose_format(file: Bytes, claimed: str) -> str:
 
 def _read(file: Bytes, path: Path | None, identifier: str | None, request: Request) -> Iterator[Row]:
     kind = _choose_format(file, format_of(path) if path else "")
-    if kind in ("parquet", "workbook", "source"):
+    if kind in ("parquet", "source"):
         if path is None or not path.is_file():
             raise InputError(f"{file.name} is a pipe, which this format cannot use; give a file's path")
         if kind == "source":
             return read_aligned(path, request)
         if file.compressed:
             raise InputError(f"{file.name} is compressed twice; unpack it first")
-        return (read_parquet if kind == "parquet" else read_workbook)(path, file.name, request)
+        return read_parquet(path, file.name, request)
+    if kind == "workbook":
+        return read_workbook(file, request)
     if kind in ("word", "pdf"):
         return read_word_or_pdf(file, kind, identifier, request)
     if kind == "tfrecord":

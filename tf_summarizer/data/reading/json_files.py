@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tf_summarizer.data.reading import limits
-from tf_summarizer.data.reading.rows import Request, Row, row_from_value
+from tf_summarizer.data.reading.rows import Request, Row, numbered_rows, row_from_value
 from tf_summarizer.data.reading.streams import Text
 from tf_summarizer.data.reading.turns import is_turns, names_a_speaker
 from tf_summarizer.errors import InputError
@@ -16,6 +16,7 @@ from tf_summarizer.errors import InputError
 _CHUNK = 1 << 18
 _DECODER = json.JSONDecoder(strict=False)  # A raw tab inside a string is harmless.
 _USUAL_KEYS_OF_ROWS = ("data", "rows", "records", "examples", "items")
+_ONE_A_LINE = "save the data as JSON Lines, one document a line"
 _COMMENT_STARTS = ("//", "#", "```")
 _GAP = re.compile(r"(?:[\s,\ufeff\x1a]+|(?://|#|```)[^\n]*)*+")
 _OBJECT_START = re.compile(r'\s*(?:```\w*\s*)?(?:\[\s*)?\{\s*"[^"\n]*"\s*:')
@@ -28,14 +29,14 @@ def looks_like_json(head: str) -> bool:
 def read_json(text: Text, request: Request) -> Iterator[Row]:
     start = text.head[_gap_end(text.head, 0) :]
     if start.startswith("["):
-        yield from _Scanner(text).array()
+        yield from _scan(text, has_arrays=True)
         return
-    rows = _json_lines(text, request) if _has_one_value_a_line(start) else _Scanner(text).values()
+    rows = _json_lines(text, request) if _has_one_value_a_line(start) else _scan(text, has_arrays=False)
     first = list(islice(rows, 2))
     may_be_table = len(first) == 1 and ".jsonl" not in Path(text.name).name.lower()
     if may_be_table and (inner := unwrap(first[0].fields, request)) is not None:
         request.report.note(f"{text.name} is one object that holds the rows; they are numbered from 1")
-        yield from (row_from_value(text.name, number, value) for number, value in enumerate(inner, 1))
+        yield from numbered_rows(text.name, inner)
     else:
         yield from chain(first, rows)
 
@@ -125,87 +126,43 @@ def _reason(error: ValueError) -> str:
     return f"not valid JSON ({detail})"
 
 
-class _Scanner:
+def _scan(text: Text, has_arrays: bool) -> Iterator[Row]:
     """Values that span lines or share one, decoded from a sliding window with their line numbers."""
+    window, end, line = "", 0, 1  # `line` is the one at `end`, up to where the window is used.
+    arrays, is_inside = 0, False  # Joined files give several arrays in a row.
 
-    def __init__(self, text: Text) -> None:
-        self._text = text
-        self._window = ""
-        self._position = 0
-        self._line = 1
+    def place(position: int) -> str:
+        return f"{text.name}:" + str(line + window.count("\n", end, position))
 
-    def array(self) -> Iterator[Row]:
-        arrays = 0
-        while self._peek() == "[":  # Joined files give several arrays in a row.
-            arrays += 1
-            self._advance(self._position + 1)
-            while (character := self._peek()) != "]":
-                if not character:
-                    raise self._error("the JSON array is not closed", "check that the file is whole")
-                if arrays > 1 and character != "{":
-                    raise self._error("a row is a list without field names", "write each row as an object")
-                yield self._row()
-            self._advance(self._position + 1)
-        if self._peek():
-            raise self._error("there is text after the JSON array", "remove it")
-
-    def values(self) -> Iterator[Row]:
-        while self._peek():
-            yield self._row()
-
-    def _peek(self) -> str:
-        """The next character that matters, or "" at the end."""
-        while True:
-            end = _gap_end(self._window, self._position)
-            if end < len(self._window) - 2:  # Room to see the whole of a comment's mark.
-                break
-            # Keep the last line, which may be a comment that goes on.
-            self._advance(max(self._position, self._window.rfind("\n", self._position, end) + 1))
-            if not self._extend():
-                end = _gap_end(self._window, self._position)
-                break
-        self._advance(end)
-        return self._window[end : end + 1]
-
-    def _row(self) -> Row:
-        while True:
+    while True:
+        start = _gap_end(window, end)
+        if has_arrays and window.startswith("]" if is_inside else "[", start):
+            is_inside, stop = not is_inside, start + 1
+            arrays += is_inside
+        else:
             try:
-                value, end = _DECODER.raw_decode(self._window, self._position)
+                value, stop = _DECODER.raw_decode(window, start)
             except RecursionError:
-                raise limits.nested_too_deeply(self._place()) from None
+                raise limits.nested_too_deeply(place(start)) from None
             except json.JSONDecodeError as error:
-                may_be_cut = error.msg.startswith("Unterminated") or error.pos > len(self._window) - 16
-                if may_be_cut and self._extend():
+                held = len(window) - end
+                may_be_cut = error.msg.startswith("Unterminated") or error.pos > len(window) - 16
+                if may_be_cut and held > limits.MAX_ROW_CHARACTERS:
+                    raise limits.row_too_long(place(start), _ONE_A_LINE) from None
+                # Doubling keeps the repeated attempts on one long row linear in total.
+                size = max(_CHUNK, min(held, limits.MAX_ROW_CHARACTERS + 1 - held))
+                if may_be_cut and (more := text.read(size)):
+                    window, end = window[end:] + more, 0
                     continue
-                self._advance(error.pos)
-                raise self._error(_reason(error), "correct it there") from error
+                if start == len(window) and not is_inside:
+                    return
+                fix = "correct it there, or check that the file is whole"
+                raise InputError(f"{place(error.pos)}: {_reason(error)}; {fix}") from error
             except ValueError as error:
-                raise self._error(_reason(error), "put it in quotes") from error
-            if end - self._position > limits.MAX_ROW_CHARACTERS:
-                raise self._too_long()
-            row = _checked_row(self._text.name, self._line, value)
-            self._advance(end)
-            return row
-
-    def _extend(self) -> bool:
-        held = len(self._window) - self._position
-        if held > limits.MAX_ROW_CHARACTERS:
-            raise self._too_long()
-        # Doubling keeps the repeated attempts on one long row linear in total.
-        more = self._text.read(max(_CHUNK, min(held, limits.MAX_ROW_CHARACTERS + 1 - held)))
-        if more:
-            self._window, self._position = self._window[self._position :] + more, 0
-        return bool(more)
-
-    def _advance(self, position: int) -> None:
-        self._line += self._window.count("\n", self._position, position)
-        self._position = position
-
-    def _place(self) -> str:
-        return f"{self._text.name}:{self._line}"
-
-    def _too_long(self) -> InputError:
-        return limits.row_too_long(self._place(), "save the data as JSON Lines, one document a line")
-
-    def _error(self, cause: str, fix: str) -> InputError:
-        return InputError(f"{self._place()}: {cause}; {fix}")
+                raise InputError(f"{place(start)}: {_reason(error)}; put it in quotes") from error
+            if has_arrays and not is_inside:
+                raise InputError(f"{place(start)}: there is text after the JSON array; remove it")
+            if arrays > 1 and not isinstance(value, dict):
+                raise InputError(f"{place(start)}: a row has no field names; write each row as an object")
+            yield _checked_row(text.name, line + window.count("\n", end, start), value)
+        line, end = line + window.count("\n", end, stop), stop

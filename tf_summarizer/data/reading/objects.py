@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tf_summarizer.data.reading.json_files import unwrap
-from tf_summarizer.data.reading.rows import Request, Row, brief, listing, row_from_value
+from tf_summarizer.data.reading.rows import Request, Row, listing, numbered_rows, refusing
 from tf_summarizer.data.reading.tables import refuse_repeated_names
 from tf_summarizer.errors import InputError
 
@@ -15,14 +15,14 @@ def read_table_object(source: Any, request: Request) -> Iterator[Row] | None:
     """The rows of a DataFrame, an Arrow table or a tf.data.Dataset; None for anything else."""
     kind = type(source)
     if hasattr(kind, "itertuples"):
-        return _numbered("<DataFrame>", _pandas_fields(source, request))
+        return numbered_rows("<DataFrame>", _pandas_fields(source, request))
     if hasattr(kind, "iter_rows") and hasattr(kind, "columns"):
-        return _numbered("<DataFrame>", source.iter_rows(named=True))
+        return numbered_rows("<DataFrame>", source.iter_rows(named=True))
     if hasattr(kind, "to_batches"):
         batches = source.to_batches(_BATCH_ROWS)
-        return _numbered("<Table>", (fields for batch in batches for fields in batch.to_pylist()))
+        return numbered_rows("<Table>", (fields for batch in batches for fields in batch.to_pylist()))
     if hasattr(kind, "as_numpy_iterator"):
-        return _numbered("<tf.data>", _tf_elements(source, request))
+        return numbered_rows("<tf.data>", _tf_elements(source, request))
     return None
 
 
@@ -31,11 +31,7 @@ def read_mapping(source: Mapping[Any, Any], request: Request) -> Iterator[Row]:
     if source and all(hasattr(split, "column_names") for split in source.values()):
         raise InputError(f"the dataset has the splits {listing(source)}; pass one, as in dataset['train']")
     rows = unwrap(source, request)
-    return _numbered("<dict>", iter([source] if rows is None else rows))
-
-
-def _numbered(origin: str, values: Iterator[Any]) -> Iterator[Row]:
-    return (row_from_value(origin, number, value) for number, value in enumerate(values, 1))
+    return numbered_rows("<dict>", [source] if rows is None else rows)
 
 
 def _pandas_fields(frame: Any, request: Request) -> Iterator[dict[str, Any]]:
@@ -44,10 +40,8 @@ def _pandas_fields(frame: Any, request: Request) -> Iterator[dict[str, Any]]:
         frame = frame.reset_index()
     names = [str(name) for name in frame.columns]
     refuse_repeated_names("<DataFrame>", names, request)
-    for start in range(0, len(frame), _BATCH_ROWS):
-        part = frame.iloc[start : start + _BATCH_ROWS]
-        for cells, gaps in zip(part.itertuples(index=False, name=None), part.isna().to_numpy(), strict=True):
-            yield {name: None if gap else cell for name, cell, gap in zip(names, cells, gaps, strict=True)}
+    for cells, gaps in zip(frame.itertuples(index=False, name=None), frame.isna().to_numpy(), strict=True):
+        yield {name: None if gap else cell for name, cell, gap in zip(names, cells, gaps, strict=True)}
 
 
 def _tf_elements(dataset: Any, request: Request) -> Iterator[Any]:
@@ -60,16 +54,12 @@ def _tf_elements(dataset: Any, request: Request) -> Iterator[Any]:
     lists_by_name = isinstance(spec, Mapping) and any(
         name in ("sentences", "references") and part.shape.rank == 1 for name, part in spec.items()
     )
-    try:
+    with refusing("the tf.data.Dataset could not be read", "make it give one row at a time"):
         if all(ranks) and not lists_by_name:
             request.report.note("the tf.data.Dataset has no scalar field, so it was taken to be batched")
             dataset = dataset.unbatch()
         for element in dataset:
             yield tf.nest.map_structure(_from_tensor, element)
-    except (tf.errors.OpError, ValueError) as error:
-        raise InputError(
-            f"the tf.data.Dataset could not be read ({brief(error)}); make it give one row at a time"
-        ) from error
 
 
 def _from_tensor(tensor: Any) -> Any:

@@ -1,6 +1,5 @@
 """Read summaries that were made elsewhere."""
 
-import codecs
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,8 +27,7 @@ class Prediction(NamedTuple):
 def read_predictions(file: str, data: Data) -> list[Prediction]:
     """A text file has a prediction on each line."""
     ids = [simplify(name) for name in (data.id_column, *ID_NAMES) if name]
-    encoding = data.encoding and codecs.lookup(data.encoding).name
-    request = Request(lambda name: simplify(name) in (*ids, *_NAMES), ReadReport(), encoding=encoding)
+    request = Request(lambda name: simplify(name) in (*ids, *_NAMES), ReadReport(), encoding=data.encoding)
     if split_name(Path(file))[1] in _BY_LINE and Path(file).is_file():
         with open_bytes(Path(file)) as content:
             predictions = [Prediction(None, line.strip()) for _, line in Text(content, request).lines()]

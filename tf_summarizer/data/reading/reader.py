@@ -1,6 +1,5 @@
 """Read records: which rows are kept, which are skipped, and what is an error."""
 
-import codecs
 import logging
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -126,8 +125,7 @@ class _Reading:
         named = Named(tuple(filter(None, sources)), data.target_column, data.id_column, tuple(self.preferred))
         kind = None if self.kind == "pairs" else Kind(self.kind, named, self.need_target, self.report)
         by_line = self.kind in ("sentences", "dialogs")
-        encoding = data.encoding and codecs.lookup(data.encoding).name
-        rows = iter_rows(source, Request((kind or named).wants, self.report, by_line, encoding))
+        rows = iter_rows(source, Request((kind or named).wants, self.report, by_line, data.encoding))
         for _, rows_of_file in groupby(rows, key=lambda item: item[1].origin):
             finder = ColumnFinder(named, self.report)
             for position, row in rows_of_file:

@@ -1,10 +1,12 @@
 """Raw rows: what every format gives, before any field has a meaning."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from tf_summarizer.data.reading.report import ReadReport
+from tf_summarizer.errors import InputError
 
 SURVEYED_ROWS = 20  # These show whether an unused column has longer text than the document's.
 _MAX_NAMES_SHOWN = 30
@@ -52,6 +54,21 @@ def row_from_value(origin: str, line: int, value: Any) -> Row:
         return Row(origin, line, {"document": value[0], "summary": value[1]}, has_columns=False)
     problem = f"{brief(repr(value), 40)} is not a row; give named fields or a (document, summary) pair"
     return Row(origin, line, {}, problem)
+
+
+def numbered_rows(origin: str, values: Iterable[Any]) -> Iterator[Row]:
+    return (row_from_value(origin, number, value) for number, value in enumerate(values, 1))
+
+
+@contextmanager
+def refusing(cause: str, fix: str) -> Iterator[None]:
+    """Turn a library's failure into one line. On damaged input, libraries raise nearly anything."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"{cause} ({brief(error, 300)}); {fix}") from error
 
 
 def brief(text: object, length: int = 200) -> str:

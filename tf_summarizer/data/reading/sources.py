@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +23,7 @@ _SLICE = re.compile(rf"\[{_BOUND}:{_BOUND}\]$")
 
 def iter_rows(source: Any, request: Request) -> Iterator[tuple[int, Row]]:
     """Each row with its 1-based position, which a slice does not change."""
-    return _rows(source, request, count(1))
+    return ((position, row) for position, row in enumerate(_rows(source, request), 1) if row)
 
 
 def describe_source(source: Any) -> str:
@@ -38,40 +38,35 @@ def _is_name(source: Any) -> bool:
     return isinstance(source, str | os.PathLike)
 
 
-def _rows(source: Any, request: Request, positions: Iterator[int]) -> Iterator[tuple[int, Row]]:
+def _rows(source: Any, request: Request) -> Iterator[Row | None]:
+    """None stands for a row before the start of a slice."""
     if _is_name(source):
-        yield from _sliced_rows(os.fsdecode(source), request, positions)
-    elif isinstance(source, Mapping):
-        yield from _positioned(read_mapping(source, request), positions)
-    elif (rows := read_table_object(source, request)) is not None:
-        yield from _positioned(rows, positions)
-    elif isinstance(source, Iterable) and not isinstance(source, bytes | bytearray | io.IOBase):
-        yield from _item_rows(source, request, positions)
-    else:
-        raise InputError(
-            f"data cannot be read from {type(source).__name__}; give a path, a list of rows or a DataFrame"
-        )
-
-
-def _item_rows(items: Iterable[Any], request: Request, positions: Iterator[int]) -> Iterator[tuple[int, Row]]:
-    if isinstance(items, set | frozenset):
+        return _sliced_rows(os.fsdecode(source), request)
+    if isinstance(source, Mapping):
+        return read_mapping(source, request)
+    if (rows := read_table_object(source, request)) is not None:
+        return rows
+    if isinstance(source, set | frozenset):
         raise InputError("a set has no fixed order; give a list")
+    if isinstance(source, Iterable) and not isinstance(source, bytes | bytearray | io.IOBase):
+        return _item_rows(source, request)
+    raise InputError(
+        f"data cannot be read from {type(source).__name__}; give a path, a list of rows or a DataFrame"
+    )
+
+
+def _item_rows(items: Iterable[Any], request: Request) -> Iterator[Row | None]:
     if isinstance(items, list | tuple) and all(map(_is_name, items)):
         unpaired = set(without_paired_targets([Path(item) for item in items], request))
         items = [item for item in items if Path(item) in unpaired]
     for number, item in enumerate(items, 1):
         if _is_name(item) or read_table_object(item, request) is not None:
-            yield from _rows(item, request, positions)
+            yield from _rows(item, request)
         else:
-            value = item.tolist() if hasattr(item, "tolist") else item
-            yield next(positions), row_from_value("<list>", number, value)
+            yield row_from_value("<list>", number, item.tolist() if hasattr(item, "tolist") else item)
 
 
-def _positioned(rows: Iterable[Row], positions: Iterator[int]) -> Iterator[tuple[int, Row]]:
-    return ((next(positions), row) for row in rows)
-
-
-def _sliced_rows(source: str, request: Request, positions: Iterator[int]) -> Iterator[tuple[int, Row]]:
+def _sliced_rows(source: str, request: Request) -> Iterator[Row | None]:
     """A name may end in a slice, such as `[:200]` or `[10%:20%]`."""
     span = None if os.path.exists(source) else _SLICE.search(source)
     name, start, stop = (source[: span.start()].rstrip(), *span.groups()) if span else (source, "", "")
@@ -82,8 +77,9 @@ def _sliced_rows(source: str, request: Request, positions: Iterator[int]) -> Ite
         if name == "-" or (os.path.exists(name) and not os.path.isfile(name) and not os.path.isdir(name)):
             raise InputError("a pipe cannot be counted for this slice; use row numbers, as in [:200]")
         total = sum(1 for _ in _named_rows(name, request))
-    rows = _positioned(_named_rows(name, request), positions)
-    return islice(rows, _offset(start or "0", total), _offset(stop, total) if stop else None)
+    first, end = _offset(start or "0", total), _offset(stop, total) if stop else None
+    rows = islice(_named_rows(name, request), end)
+    return (row if index >= first else None for index, row in enumerate(rows))
 
 
 def _offset(bound: str, total: int) -> int:

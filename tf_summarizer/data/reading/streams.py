@@ -3,6 +3,7 @@
 import codecs
 import io
 import re
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +13,7 @@ import chardet
 from xopen import xopen
 
 from tf_summarizer.data.reading import limits
-from tf_summarizer.data.reading.rows import Request, brief
+from tf_summarizer.data.reading.rows import Request, brief, refusing
 from tf_summarizer.errors import InputError
 
 _BLOCK = 1 << 16
@@ -33,6 +34,18 @@ class Bytes(NamedTuple):
     stream: io.BufferedReader
     compressed: bool
 
+    def whole(self) -> io.BytesIO:
+        """For libraries that load a file at once. A zip file is measured by what it holds."""
+        content = io.BytesIO()
+        while block := self.stream.read(_BLOCK):
+            limits.check_unpacked(content.tell() + content.write(block), self.name)
+        if zipfile.is_zipfile(content):
+            limits.check_unpacked(
+                sum(part.file_size for part in zipfile.ZipFile(content).filelist), self.name
+            )
+        content.seek(0)
+        return content
+
 
 class _Source(io.RawIOBase):
     """A stream that fails with its file's name, and is not closed along with its reader."""
@@ -44,14 +57,8 @@ class _Source(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        try:
+        with refusing(f"{self._name} is damaged or cut short", "copy or download it again"):
             return self._stream.readinto(buffer)
-        except InputError:
-            raise
-        except Exception as error:  # Each decompressor has exceptions of its own.
-            raise InputError(
-                f"{self._name} is damaged or cut short ({brief(error)}); copy or download it again"
-            ) from error
 
 
 def unpack(name: str, source: Any) -> Bytes:
@@ -65,22 +72,19 @@ def unpack(name: str, source: Any) -> Bytes:
 @contextmanager
 def open_bytes(path: Path) -> Iterator[Bytes]:
     name = brief(path, 400)
-    try:
+    with refusing(f"{name} cannot be opened", "check its permissions and that it is not in use"):
         file = path.open("rb")
-    except OSError as error:
-        raise InputError(
-            f"{name} cannot be opened ({error.strerror}); check its permissions and that it is not in use"
-        ) from error
     with file:
         yield unpack(name, file)
 
 
 def _detect(data: bytes) -> str:
-    encoding = chardet.detect(data, include_encodings=_GUESSED, prefer_superset=True)["encoding"]
+    encoding = chardet.detect(data, include_encodings=_GUESSED, empty_input_encoding="cp1252")["encoding"]
     return codecs.lookup(encoding).name if encoding else ""
 
 
-def _is_utf8(data: bytes, but_for_strays: bool = False) -> bool:
+def _is_utf8(data: bytes, but_for_strays: bool = True) -> bool:
+    """Not left to chardet, which takes a whole file for MacRoman if one byte of it is stray."""
     valid = data.decode("utf-8", "ignore")
     beyond_ascii = len(valid) - len(valid.encode("ascii", "ignore"))
     return len(data) - len(valid.encode()) <= beyond_ascii * but_for_strays
@@ -90,7 +94,8 @@ class Text:
     """Decoded text with LF line ends, of which no more than one row is ever held."""
 
     def __init__(self, file: Bytes, request: Request, *, lone_cr_ends_line: bool = True) -> None:
-        self.name, self._request, self._legacy = file.name, request, ""
+        self.name, self._report, self._legacy = file.name, request.report, ""
+        self._named = codecs.lookup(request.encoding).name if request.encoding else ""
         self._encoding = self._choose_encoding(file.head)
         self.head = re.sub("\r\n?", "\n", file.head.decode(self._encoding, "replace")).lstrip("\ufeff")
         self._reader = io.TextIOWrapper(
@@ -101,16 +106,12 @@ class Text:
         )
 
     def read(self, size: int, *, to_line_end: bool = False) -> str:
-        try:
+        fix = "save it as UTF-8, or set data.encoding to its encoding"
+        with refusing(f"{self.name} is not {self._legacy or self._encoding} throughout", fix):
             text = self._reader.read(size)
             if to_line_end and not text.endswith("\n"):
                 text += self._reader.readline(limits.MAX_ROW_CHARACTERS + 1)
-            return text if text.isascii() else self._repaired(text)
-        except UnicodeError as error:
-            raise InputError(
-                f"{self.name} is not {self._legacy or self._encoding} throughout; "
-                "save it as UTF-8, or set data.encoding to its encoding"
-            ) from error
+            return self._repaired(text)
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Each line with its number and its line end."""
@@ -129,57 +130,44 @@ class Text:
         return text
 
     def _choose_encoding(self, head: bytes) -> str:
-        named = self._request.encoding or ""
-        if named.startswith(("iso2022", "utf-7", "hz")):  # These look like ASCII.
-            return named
-        guess = "utf-8" if _is_utf8(head) and b"\0" not in head else _detect(head)
-        if guess.startswith(("utf-16", "utf-32")):
-            self._request.report.note(f"{self.name} was read as {guess.upper()}")
-        if guess.startswith("utf"):
+        if self._named.startswith(("iso2022", "utf-7", "hz")):  # These look like ASCII.
+            return self._named
+        if (b"\0" in head or not _is_utf8(head)) and (guess := _detect(head)).startswith("utf"):
+            if not guess.startswith("utf-8"):
+                self._report.note(f"{self.name} was read as {guess.upper()}")
             return guess
-        if named.startswith(("utf-16", "utf-32")):
-            return named
-        if _is_utf8(head, but_for_strays=True):
-            return "utf-8"
+        if _is_utf8(head):
+            return "utf-8-sig"
         legacy = self._legacy_encoding(head)
-        is_joined = any(_is_utf8(line) and not line.isascii() for line in head.splitlines())
+        is_joined = any(_is_utf8(line, False) and not line.isascii() for line in head.splitlines())
         return "utf-8" if is_joined and legacy in _LATIN else legacy
 
-    def _legacy_encoding(self, sample: bytes) -> str:
-        """The encoding of whatever is not UTF-8 in this file."""
+    def _legacy_encoding(self, data: bytes) -> str:
+        """The encoding of whatever is not UTF-8 in this file. Stray bytes are too few to guess from."""
         if not self._legacy:
-            lines = b"\n".join(line for line in sample.splitlines() if not _is_utf8(line))
-            self._legacy = self._request.encoding or _detect(lines.replace(b"\0", b""))
+            sample = b"\n".join(line for line in data.splitlines() if not _is_utf8(line))
+            self._legacy = self._named or _detect(sample.replace(b"\0", b""))
             if not self._legacy:
                 raise InputError(f"{self.name} is not text or a known format; save it as JSON Lines or CSV")
-            self._note(self._legacy, "is not UTF-8 and was")
+            label = self._legacy.replace("cp125", "Windows-125")
+            fix = "" if self._named else "; if that garbles it, set data.encoding"
+            self._report.note(f"{self.name} has text that is not UTF-8, which was read as {label}{fix}")
+            if not self._named:
+                self._report.guessed.add("encoding")
         return self._legacy
 
     def _repaired(self, text: str) -> str:
         """Decode again what was not UTF-8: the first such byte can come anywhere in a file."""
-        try:
-            text.encode()  # Several times faster than searching for the escaped bytes.
-        except UnicodeEncodeError:
-            data = text.encode("utf-8", "surrogateescape")
-            return "\n".join(self._decode_line(line, data) for line in data.split(b"\n"))
-        return text
+        if text.isascii() or not _NOT_UTF8.search(text):
+            return text
+        data = text.encode("utf-8", "surrogateescape")
+        legacy = self._legacy_encoding(data)
+        errors = "strict" if legacy in ("utf-8", "ascii") else "replace"
 
-    def _decode_line(self, line: bytes, sample: bytes) -> str:
-        errors = "strict" if self._request.encoding in ("utf-8", "ascii") else "replace"
-        if not _is_utf8(line, but_for_strays=True):
-            return line.decode(self._legacy_encoding(sample), errors)
+        def decode(part: str) -> str:
+            return part.encode("utf-8", "surrogateescape").decode(legacy, errors)
 
-        def decode_strays(run: re.Match[str]) -> str:
-            encoding = self._request.encoding or "cp1252"  # Too few bytes to guess from.
-            self._note(encoding, "has bytes that are not UTF-8, which were")
-            return run[0].encode("utf-8", "surrogateescape").decode(encoding, errors)
-
-        return _NOT_UTF8.sub(decode_strays, line.decode("utf-8", "surrogateescape"))
-
-    def _note(self, encoding: str, cause: str) -> None:
-        label = re.sub(r"^cp(?=125)", "Windows-", encoding)
-        fix = ""
-        if not self._request.encoding:
-            fix = "; if that garbles it, set data.encoding"
-            self._request.report.guessed.add("encoding")
-        self._request.report.note(f"{self.name} {cause} read as {label}{fix}")
+        return "\n".join(
+            _NOT_UTF8.sub(lambda run: decode(run[0]), line) if _is_utf8(raw) else decode(line)
+            for line, raw in zip(text.split("\n"), data.split(b"\n"), strict=True)
+        )

@@ -3,9 +3,7 @@
 The framing is read here because TensorFlow's reader loads a record of any size before it can be refused.
 """
 
-import struct
 from collections.abc import Iterator
-from itertools import count
 from typing import Any
 
 from tf_summarizer.data.reading import limits
@@ -24,10 +22,7 @@ def looks_like_tfrecord(head: bytes) -> bool:
 
 
 def read_tfrecords(file: Bytes) -> Iterator[Row]:
-    for number in count(1):
-        header = file.stream.read(_HEADER_BYTES)
-        if not header:
-            return
+    for number, header in enumerate(iter(lambda: file.stream.read(_HEADER_BYTES), b""), 1):
         damaged = f"{file.name}:{number}: the TFRecord is damaged or cut short; write or copy the file again"
         if not _is_header(header):
             raise InputError(damaged)
@@ -49,7 +44,7 @@ def _checksum(data: bytes) -> bytes:
     import google_crc32c
 
     crc = google_crc32c.value(data)
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
+    return (((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF).to_bytes(_CHECKSUM_BYTES, "little")
 
 
 def _row(name: str, number: int, payload: bytes) -> Row:
