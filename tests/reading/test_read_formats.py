@@ -129,6 +129,12 @@ def test_a_text_file_is_one_document_whatever_the_column_options(tmp_path):
         list(iter_records(path))
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+@pytest.mark.parametrize("name", ["a.txt", "a.story", "a.source"])
+def test_a_byte_order_mark_is_no_part_of_a_document(tmp_path, name, encoding):
+    assert read_records(write(tmp_path, name, "Één.".encode(encoding)))[0]["document"] == "Één."
+
+
 @pytest.mark.parametrize(
     ("piped", "documents"),
     [(LINES, [row["document"] for row in ROWS]), ("{Note} één.\nTwo.\n", ["{Note} één.\nTwo."])],

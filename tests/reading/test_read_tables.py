@@ -1,6 +1,7 @@
 """CSV, TSV and workbooks, as people save them."""
 
 import csv
+import gzip
 import io
 
 import openpyxl
@@ -148,6 +149,7 @@ def test_the_table_is_found_in_a_workbook_with_notes_and_a_title(tmp_path):
     sheet = book.create_sheet("Data")
     for row in [[], ["Export"], HEADER, ROWS[0], [], [7, "Seven.", 1984], ["d", "No summary."]]:
         sheet.append([None, *row])
+    book.create_sheet("Later").append(["More notes"])
     book.save(tmp_path / "a.xlsx")
     report = ReadReport()
     assert cells(iter_records(tmp_path / "a.xlsx", report=report)) == [ROWS[0], ["7", "Seven.", "1984"]]
@@ -163,6 +165,7 @@ def test_an_old_excel_workbook_is_read(tmp_path):
             sheet.write(line, column, value)
     book.save(str(tmp_path / "a.xls"))
     assert cells(read_records(tmp_path / "a.xls")) == ROWS
+    assert cells(read_records(write(tmp_path, gzip.compress((tmp_path / "a.xls").read_bytes())))) == ROWS
 
 
 def test_commas_in_a_single_column_need_no_quotes(tmp_path):

@@ -21,8 +21,9 @@ _SPEC = re.compile(r"hf:(?P<name>(?:[A-Za-z]:[\\/])?[^:]+)(?::(?P<config>[^:]+))
 def read_parquet(path: Path, name: str, request: Request) -> Iterator[Row]:
     import pyarrow.parquet
 
-    # The library cannot open a name that is not UTF-8.
-    with refusing(f"{name} is not readable Parquet", "write it again"), path.open("rb") as content:
+    fix = "unpack it if it is compressed, or write it again"
+    # Opened here, as the library cannot open a name that is not UTF-8.
+    with refusing(f"{name} is not readable Parquet", fix), path.open("rb") as content:
         file = pyarrow.parquet.ParquetFile(content, buffer_size=1 << 20, pre_buffer=False)
         yield from _rows(name, file.schema_arrow, partial(_parquet_rows, file, name), request)
 

@@ -75,11 +75,7 @@ def _read(file: Bytes, path: Path | None, identifier: str | None, request: Reque
     if kind in ("parquet", "source"):
         if path is None or not path.is_file():
             raise InputError(f"{file.name} is a pipe, which this format cannot use; give a file's path")
-        if kind == "source":
-            return read_aligned(path, request)
-        if file.compressed:
-            raise InputError(f"{file.name} is compressed twice; unpack it first")
-        return read_parquet(path, file.name, request)
+        return read_aligned(path, request) if kind == "source" else read_parquet(path, file.name, request)
     if kind == "workbook":
         return read_workbook(file, request)
     if kind in ("word", "pdf"):

@@ -115,9 +115,7 @@ def _json_lines(text: Text, request: Request) -> Iterator[Row]:
 
 
 def _checked_row(name: str, line: int, value: Any) -> Row:
-    cells = value.values() if isinstance(value, dict) else [value]
-    if any(isinstance(cell, dict | list) for cell in cells):
-        limits.check_nesting(value, f"{name}:{line}")
+    limits.check_nesting(value, f"{name}:{line}")
     return row_from_value(name, line, value)
 
 

@@ -35,18 +35,14 @@ class Kind:
         self._usual = {role: names.split() for role, names in _ROLES[name].items()} | {"id": ["id"]}
         # The last row's file and keys, and the keys of each role.
         self._last: tuple[str, list[Any], dict[str, list[Any]]] = ("", [], {})
-        self._chosen: dict[str, tuple[str, list[str]]] = {}
+        self._chosen = self._choices(named)
+        self._wanted: set[str] = set()
+        for role, (option, names) in self._chosen.items():
+            usual = self._usual[role] if not names or option in named.preferred else []
+            self._wanted.update(usual, map(simplify, names))
 
     def wants(self, column: str) -> bool:
-        chosen = self._choices(self._named)
-        return any(
-            simplify(column) in map(simplify, chosen[role][1])
-            or (
-                simplify(column) in usual
-                and (not chosen[role][1] or chosen[role][0] in self._named.preferred)
-            )
-            for role, usual in self._usual.items()
-        )
+        return simplify(column) in self._wanted
 
     def _choices(self, named: Named) -> dict[str, tuple[str, list[str]]]:
         """For each role, its option and the columns that this names."""

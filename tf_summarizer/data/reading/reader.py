@@ -110,7 +110,7 @@ class _Reading:
             found = self._settle_lists(self._find_columns(source))
             for _, rows_of_file in groupby(found, key=lambda each: each.row.origin):
                 for record in self._read_file(rows_of_file):
-                    report.keep()
+                    report.kept += 1
                     yield record
         except GeneratorExit:  # The caller stopped early, and should still hear of what was skipped.
             self._finish(source, logged)

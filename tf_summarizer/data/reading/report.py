@@ -7,9 +7,8 @@ MAX_LISTED = 20
 
 @dataclass
 class ReadReport:
-    """Counts for one source. `read` is always `kept + skipped`."""
+    """Counts and remarks for one source."""
 
-    read: int = 0
     kept: int = 0
     skipped: int = 0
     problems: list[str] = field(default_factory=list)
@@ -23,12 +22,11 @@ class ReadReport:
     guessed: set[str] = field(default_factory=set)
     """The `data` keys that were unset, and whose value had to be guessed."""
 
-    def keep(self) -> None:
-        self.read += 1
-        self.kept += 1
+    @property
+    def read(self) -> int:
+        return self.kept + self.skipped
 
     def skip(self, place: str, reason: str) -> None:
-        self.read += 1
         self.skipped += 1
         if len(self.problems) < MAX_LISTED:
             self.problems.append(f"{place}: {reason}")

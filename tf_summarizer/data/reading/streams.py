@@ -32,7 +32,6 @@ class Bytes(NamedTuple):
     head: bytes
     """The first bytes, which `stream` has not lost."""
     stream: io.BufferedReader
-    compressed: bool
 
     def whole(self) -> io.BytesIO:
         """For libraries that load a file at once. A zip file is measured by what it holds."""
@@ -63,10 +62,9 @@ class _Source(io.RawIOBase):
 
 def unpack(name: str, source: Any) -> Bytes:
     """Decompress by content, since names lie: browsers unpack downloads and keep the ".gz"."""
-    packed = io.BufferedReader(_Source(name, source), _BLOCK)
-    unpacked = xopen(packed, "rb", threads=0)
+    unpacked = xopen(io.BufferedReader(_Source(name, source), _BLOCK), "rb", threads=0)
     stream: io.BufferedReader = io.BufferedReader(_Source(name, unpacked), _BLOCK)
-    return Bytes(name, stream.peek(_BLOCK), stream, unpacked is not packed)
+    return Bytes(name, stream.peek(_BLOCK), stream)
 
 
 @contextmanager
@@ -107,11 +105,11 @@ class Text:
 
     def read(self, size: int, *, to_line_end: bool = False) -> str:
         fix = "save it as UTF-8, or set data.encoding to its encoding"
-        with refusing(f"{self.name} is not {self._legacy or self._encoding} throughout", fix):
+        with refusing(f"{self.name} is not {self._encoding.removesuffix('-sig')} throughout", fix):
             text = self._reader.read(size)
             if to_line_end and not text.endswith("\n"):
                 text += self._reader.readline(limits.MAX_ROW_CHARACTERS + 1)
-            return self._repaired(text)
+            return text if text.isascii() else self._repaired(text)
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Each line with its number and its line end."""
@@ -158,9 +156,9 @@ class Text:
 
     def _repaired(self, text: str) -> str:
         """Decode again what was not UTF-8: the first such byte can come anywhere in a file."""
-        if text.isascii() or not _NOT_UTF8.search(text):
-            return text
         data = text.encode("utf-8", "surrogateescape")
+        if len(data) == len(text.encode("utf-8", "ignore")):  # Several times faster than a search.
+            return text
         legacy = self._legacy_encoding(data)
         errors = "strict" if legacy in ("utf-8", "ascii") else "replace"
 
