@@ -66,14 +66,16 @@ def move_to_step(run: Path, step: int) -> None:
     start_tensorflow()
     import tensorflow as tf
 
+    from tf_summarizer.system.checksums import sealed
     from tf_summarizer.training.checkpoints import saved_steps
+    from tf_summarizer.training.journal import read_metrics
 
     reader = tf.train.load_checkpoint(str(run / f"checkpoints/ckpt-{saved_steps(run / 'checkpoints')[-1]}"))
     tensors = {key: reader.get_tensor(key) for key in reader.get_variable_to_shape_map()}
     key = next(key for key in tensors if key.startswith("state"))
     # The log is as long as it would be by then, at the default interval.
-    row = json.loads((run / "metrics.jsonl").read_text().splitlines()[0])
-    rows = [json.dumps(row | {"step": logged}) + "\n" for logged in range(10, step + 1, 10)]
+    row = read_metrics(run)[0]
+    rows = [json.dumps(sealed(row | {"step": logged})) + "\n" for logged in range(10, step + 1, 10)]
     (run / "metrics.jsonl").write_text("".join(rows))
     tensors[key] = json.dumps(
         json.loads(tensors[key]) | {"step": step, "evaluated_step": step, "metric_rows": len(rows)}

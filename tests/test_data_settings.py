@@ -205,6 +205,7 @@ def test_a_change_of_decoding_on_resume_ranks_the_kept_checkpoints_again(trained
 
     loser, edited = 9 - run.step, stored(copy)
     edited["notes"]["rescored"][str(loser)] = 101
+    del edited["checksum"]
     (copy / "config.json").write_text(json.dumps(edited))
     assert tfs.load_run(copy).step == loser
 

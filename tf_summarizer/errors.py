@@ -9,6 +9,10 @@ class TrainingFailed(RuntimeError):
     """Training diverged or could not save. The last good checkpoint is intact."""
 
 
+class OutOfMemory(TrainingFailed):
+    """An allocation failed. The message names the key that lowers the need."""
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped training after its state was saved."""
 

@@ -1,5 +1,6 @@
 """Write a shipped config to edit, or list them."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from tf_summarizer.config.schema import unknown
 from tf_summarizer.config.shipped import purpose, shipped_configs
 from tf_summarizer.display.tables import text_table
 from tf_summarizer.errors import InputError
+from tf_summarizer.system.storage import replace_file
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -30,10 +32,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     text = (
         shipped[options.name].read_text("utf-8").replace(f"--config {options.name} ", f"--config {out.name} ")
     )
+    if os.path.lexists(out):
+        raise InputError(f"{out} already exists. Choose a new file with --out.")
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with open(out, "x", encoding="utf-8") as file:
-            file.write(text)
+        replace_file(out, text)
     except OSError as error:
         raise InputError(
             f"{out} cannot be written ({error.strerror}). Choose a new file with --out."

@@ -70,7 +70,7 @@ def run(config: Config, run_dir: Path) -> None:
     before = RunDirectory(run_dir).predictions("before") or []
     for index, result in enumerate(load_run(run_dir).summarize(records)):
         texts = {"reference": records[index]["summary"]} | (
-            {"before": before[index].summary} if before else {}
+            {"before": before[index].summary} if index < len(before) else {}
         )
         for label, text in (texts | {"after": result.summary}).items():
             print(textwrap.fill(text, 100, initial_indent=f"{label:<11}", subsequent_indent=" " * 11))

@@ -1,5 +1,6 @@
 """Running a command: exit codes, one-line errors and signals."""
 
+import contextlib
 import io
 import os
 import signal
@@ -15,13 +16,21 @@ from tf_summarizer.errors import InputError, Interrupted, TrainingFailed
 def run_command(
     command: Callable[[Sequence[str] | None], int], arguments: Sequence[str] | None = None
 ) -> int:
-    from tf_summarizer.system.console import on_screen
+    from tf_summarizer.cli.output import Output
+    from tf_summarizer.system.console import harmless, on_screen
+    from tf_summarizer.system.memory import needing_memory
 
     try:
-        with on_screen():
-            return command(arguments)
+        with (
+            on_screen(),
+            contextlib.redirect_stdout(Output(sys.stdout)),
+            needing_memory("running the command", "Free some, or give fewer rows at a time."),
+        ):
+            code = command(arguments)
+            sys.stdout.flush()
+            return code
     except (InputError, TrainingFailed) as error:
-        print("Error:", " ".join(str(error).splitlines()), file=sys.stderr)
+        print("Error:", harmless(" ".join(str(error).splitlines())), file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except Interrupted as stop:
         print(stop, file=sys.stderr)
@@ -44,9 +53,12 @@ def exit_with(
     threading.Thread(target=_exit_on_second_interrupt, args=_signal_sockets(), daemon=True).start()
     try:
         code = run_command(command, arguments)
-        sys.stdout.flush()
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os._exit(141)
+    try:
+        sys.stdout.flush()
+    except OSError:  # the command has given its error, and Python would add another as it exits
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     sys.exit(code)
 
 

@@ -191,6 +191,16 @@ class Monitor(Section):
         return sum(weight * scores[name] for name, weight in weights.items()) / sum(weights.values())
 
 
+# The first four size the search's arrays before it writes a token. The others must fit 32 bits.
+_MOST_IN_A_SEARCH = {
+    "max_length": 100_000,
+    "beam_size": 1000,
+    "no_repeat_ngram_size": 1000,
+    "num_responses": 10_000,
+    **dict.fromkeys(("min_length", "top_k", "num_sentences"), 10**9),
+}
+
+
 @dataclass(frozen=True, kw_only=True)
 class Decode(Section):
     """How text is generated. Training chooses unset keys from the data; an untrained model uses its own."""
@@ -229,6 +239,11 @@ class Decode(Section):
     flag_unsupported: bool = key(False, "List names and numbers that the source lacks. A heuristic.")
     batch_size: int = key(32, "Documents decoded together; fewer when they pass 256 tokens.", least=1)
     xla: bool = key(False, "Compile the search with XLA.")
+
+    def _check(self) -> None:
+        for name, most in _MOST_IN_A_SEARCH.items():
+            if (value := getattr(self, name)) is not None and value > most:
+                raise InputError(f"decode.{name} must be at most {most:,}, not {value:,}. Lower it.")
 
     @property
     def _samples(self) -> bool:

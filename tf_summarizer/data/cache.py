@@ -1,9 +1,14 @@
 """Encoded examples in memory-mapped files, keyed by their content and settings."""
 
 import contextlib
+import functools
 import hashlib
+import importlib.metadata
 import json
+import logging
+import math
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -13,9 +18,13 @@ import filelock
 import numpy as np
 
 from tf_summarizer.errors import InputError
+from tf_summarizer.system import checksums
 
+log = logging.getLogger("tf_summarizer")
 Example = dict[str, np.ndarray]  # arrays whose first axis varies in length
-_LAYOUT = 1
+_USUAL_GIGABYTES = 20
+_ENCODING_LIBRARIES = ("tokenizers", "sentencex", "rouge-score")
+_OWN_FILE = re.compile(r"fields\.json|checksum|.+\.(values|ends)")
 
 
 def cache_folder() -> Path:
@@ -53,32 +62,91 @@ class CachedExamples(Sequence[Example]):
         return np.sum([np.diff(ends) for name, ends in self._ends.items() if self._values[name].ndim == 1], 0)
 
 
+@functools.cache
+def _code_version() -> list[str]:
+    """The package's whole source, since a number that must be raised by hand would be forgotten."""
+    sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
+    return [checksums.of_files(sources), *map(importlib.metadata.version, _ENCODING_LIBRARIES)]
+
+
+def _size_limit() -> float:
+    text = os.environ.get("TF_SUMMARIZER_CACHE_GB") or str(_USUAL_GIGABYTES)
+    try:
+        gigabytes = float(text)
+    except ValueError:
+        gigabytes = math.nan
+    if not gigabytes >= 0:
+        raise InputError(f"TF_SUMMARIZER_CACHE_GB is '{text}'. Set it to a number of gigabytes, such as 20.")
+    return gigabytes * 1e9
+
+
 def cached(key: Any, make: Callable[[], Iterable[Example]]) -> CachedExamples:
-    """The examples stored under `key`, any JSON value. `make` runs only when they are missing."""
-    folder = cache_folder() / hashlib.sha256(json.dumps([_LAYOUT, key]).encode()).hexdigest()[:32]
+    """The examples stored under `key`, any JSON value. `make` runs only when they are missing or damaged."""
+    folder = cache_folder() / hashlib.sha256(json.dumps([_code_version(), key]).encode()).hexdigest()[:32]
+    limit = _size_limit()
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(folder.with_suffix(".lock")):
-            if not _is_whole(folder):
-                _write(folder, make())
+            if not is_whole(folder):
+                if (folder / "checksum").exists():
+                    log.warning("The cache entry %s is damaged, so it is made again.", folder)
+                shutil.rmtree(folder, ignore_errors=True)
+                try:
+                    _write(folder, make())
+                except BaseException:
+                    shutil.rmtree(folder, ignore_errors=True)  # it may be what filled the disk
+                    raise
+            os.utime(folder)  # marks it as just used
+            examples = CachedExamples(folder)
     except OSError as error:
         raise InputError(
             f"The cache {folder.parent} cannot be written ({error.strerror}). "
             "Free some space, or set TF_SUMMARIZER_CACHE to another folder."
         ) from error
-    return CachedExamples(folder)
+    _prune(folder, limit)
+    return examples
 
 
-def _is_whole(folder: Path) -> bool:
+def _checksum(folder: Path) -> bytes:
+    files = sorted(file for file in folder.iterdir() if file.name != "checksum")
+    return checksums.of_value({file.name: checksums.of_files([file]) for file in files}).encode()
+
+
+def seal(folder: Path) -> None:
+    """An entry's last write, so that a build that was killed is never taken for a whole one."""
+    (folder / "checksum").write_bytes(_checksum(folder))
+
+
+def is_whole(folder: Path) -> bool:
     try:
-        CachedExamples(folder)
-    except (FileNotFoundError, ValueError):
+        return (folder / "checksum").read_bytes() == _checksum(folder)
+    except OSError:
         return False
-    return True
+
+
+def _prune(in_use: Path, limit: float) -> None:
+    """Remove the entries unused for longest, until the rest fit. A run that has one open keeps its data."""
+    entries = []
+    for folder in in_use.parent.glob("[0-9a-f]" * 32):
+        with contextlib.suppress(OSError):  # another process has just removed it
+            files = list(folder.iterdir())
+            if files and all(_OWN_FILE.fullmatch(file.name) for file in files):
+                entries.append(
+                    (folder.stat().st_mtime_ns, folder, sum(file.stat().st_size for file in files))
+                )
+    total = sum(size for _, _, size in entries)
+    for _, folder, size in sorted(entries):
+        if total > limit and folder != in_use:
+            # One that is being built, or is another user's, stays.
+            with (
+                contextlib.suppress(filelock.Timeout, OSError),
+                filelock.FileLock(folder.with_suffix(".lock"), timeout=0),
+            ):
+                shutil.rmtree(folder)
+                total -= size
 
 
 def _write(folder: Path, examples: Iterable[Example]) -> None:
-    shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     fields: dict[str, Any] = {}
     ends: dict[str, int] = {}
@@ -97,5 +165,5 @@ def _write(folder: Path, examples: Iterable[Example]) -> None:
         for file in files.values():
             file.flush()
             os.fsync(file.fileno())
-    # Written last, so a build that was killed is never taken for a whole one.
     (folder / "fields.json").write_text(json.dumps(fields))
+    seal(folder)

@@ -2,7 +2,9 @@
 
 import hashlib
 import heapq
+import itertools
 import json
+import os
 import re
 from array import array
 from collections.abc import Collection, Iterator, Mapping
@@ -53,6 +55,10 @@ def stream(
     )
 
 
+def _content(record: Record) -> bytes:
+    return json.dumps({**record, "id": None}, sort_keys=True).encode()
+
+
 class Scan:
     """One pass over a source: its counts, a fingerprint of its records, and a seeded sample of them."""
 
@@ -63,11 +69,16 @@ class Scan:
         # `records` reads the source again, which an iterator would not survive.
         self._source = list(source) if isinstance(source, Iterator) else source
         self._config, self._by_corpus, self.report = config, by_corpus, ReadReport()
-        self.keys = array("q")
+        self.keys, self._checks = array("q"), array("q")
+        # A tf.data pipeline may shuffle or augment anew on each pass, so its first is kept.
+        entries = self._source if isinstance(self._source, list | tuple) else [self._source]
+        is_pipeline = any(hasattr(entry, "element_spec") for entry in entries)
+        self._kept = list(self._stream(self.report)) if is_pipeline else None
         digest = hashlib.sha256()
         lowest: list[tuple[int, int, Record]] = []
-        for position, record in enumerate(self._stream(self.report)):
-            digest.update(json.dumps({**record, "id": None}, sort_keys=True).encode())
+        for position, record in enumerate(self._kept or self._stream(self.report)):
+            digest.update(content := _content(record))
+            self._checks.append(hash(content))
             self.keys.append(document_key(record, config.train.seed))
             heapq.heappush(lowest, (-self.keys[-1], position, record))
             if sample_size is not None and len(lowest) > sample_size:
@@ -89,13 +100,12 @@ class Scan:
         )
 
     def records(self) -> Iterator[Record]:
-        count = 0
-        for count, record in enumerate(self._stream(ReadReport()), 1):
-            if count > len(self.keys):
-                break
+        """The very records that the fingerprint stands for. Each is checked before it is handed out."""
+        for check, record in itertools.zip_longest(self._checks, self._kept or self._stream(ReadReport())):
+            if record is None or hash(_content(record)) != check:
+                name = f" in {self._source}" if isinstance(self._source, str | os.PathLike) else ""
+                raise InputError(f"The data{name} changed while it was being read. Run the command again.")
             yield record
-        if count != len(self.keys):
-            raise InputError("The data changed while it was being read. Run the command again.")
 
     def sample(self, size: int | None = None) -> list[Record]:
         """The `size` records with the lowest hashes, in the source's order."""

@@ -13,6 +13,7 @@ from tf_summarizer.data.batching import by_length, overlapped, pad
 from tf_summarizer.errors import InputError
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.pretrained.fetching import fetch
+from tf_summarizer.system.memory import needing_memory
 from tf_summarizer.system.startup import start_tensorflow
 
 # For each model, the layer that BERTScore's authors chose and the F1 of unrelated sentences there.
@@ -102,6 +103,7 @@ class BertScorer:
         """How many texts exceed the encoder's limit. None with `bert-score`, which does not report it."""
         return None if self._native is None else sum(text.unread > 0 for text in self._native.encode(texts))
 
+    @needing_memory("computing BERTScore", "Free the device, or choose a smaller monitor.bertscore_model.")
     def score(
         self,
         candidates: Sequence[str],

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import gc
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -38,6 +39,7 @@ ByPass = dict[
 IDS = tf.TensorSpec([None, None], tf.int32)
 PER_ROW = tf.TensorSpec([None], tf.int32)
 _TOKENS_PER_ROW = 256  # longer sources get smaller batches, which bounds memory
+_SEARCHES_KEPT = 8  # each is a graph of the whole model
 
 
 def seed_of(values: np.ndarray, seed: int) -> int:
@@ -167,13 +169,16 @@ class GeneratingTask(Task[Options, Model]):
                 lengths = tf.maximum(lengths, settings.min_length)
             return search(functools.partial(model.step, ctx=ctx), cache, lengths, seeds, special, settings)
 
-        if settings not in self._searches:
+        traced = self._searches.pop(settings, None)
+        if traced is None:
+            if len(self._searches) >= _SEARCHES_KEPT:
+                del self._searches[next(iter(self._searches))]  # the one unused for longest
+                gc.collect()  # a graph is full of cycles
             function = tf.function(run, autograph=False, jit_compile=settings.xla)
             with without_collection():
-                self._searches[settings] = function.get_concrete_function(
-                    self._search_input(), PER_ROW, PER_ROW
-                )
-        return self._searches[settings]
+                traced = function.get_concrete_function(self._search_input(), PER_ROW, PER_ROW)
+        self._searches[settings] = traced
+        return traced
 
     def generate(
         self, records: Sequence[Record], decode: Decode, on_progress: OnProgress, attention: bool

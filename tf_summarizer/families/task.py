@@ -24,6 +24,7 @@ from tf_summarizer.models.stock_layers import seeded_dropout, seeded_initializer
 from tf_summarizer.objectives.outputs import HostObjective, Objective, Outputs
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.results import OnProgress, Result
+from tf_summarizer.system.memory import FOR_DECODING, FOR_THE_MODEL, needing_memory
 from tf_summarizer.training.loss import Batch, Term
 from tf_summarizer.training.stages import Stage
 
@@ -51,7 +52,7 @@ class Task(abc.ABC, Generic[Options, Model]):
         self.config, self.pretrained, self.spec = config, pretrained, spec
         self.options, self.tokenizer = cast(Options, config.model), pretrained.tokenizer
         self.prefix = spec.prefix(pretrained)
-        with seeded_initializers(config.train.seed):
+        with seeded_initializers(config.train.seed), needing_memory("building the model", FOR_THE_MODEL):
             self.model: Model = self.build()
         if not (self.model.built and self.model.weights):
             raise InputError(
@@ -194,7 +195,8 @@ class Task(abc.ABC, Generic[Options, Model]):
             if record["document"].strip()
         ]
         on_progress(len(records) - len(readable))
-        found = self.generate(readable, self.resolve(decode), on_progress, attention) if readable else []
+        with needing_memory("summarizing", FOR_DECODING):
+            found = self.generate(readable, self.resolve(decode), on_progress, attention) if readable else []
         if decode.flag_unsupported:
             found = [
                 dataclasses.replace(result, unsupported=unsupported(result.summary, record["document"]))

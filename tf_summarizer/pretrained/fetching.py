@@ -5,7 +5,7 @@ import importlib.metadata
 import json
 import logging
 import os
-import tempfile
+import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,11 +13,12 @@ from typing import Any
 from safetensors import SafetensorError, safe_open
 
 from tf_summarizer._version import __version__
-from tf_summarizer.data.cache import cache_folder
+from tf_summarizer.data.cache import cache_folder, is_whole, seal
 from tf_summarizer.data.tokenizer import Tokenizer
 from tf_summarizer.errors import InputError
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.pretrained.model_types import MODEL_TYPES, Kind
+from tf_summarizer.system.storage import staging
 
 log = logging.getLogger("tf_summarizer")
 
@@ -97,15 +98,16 @@ def _tokenizer(folder: Path, label: str) -> Tokenizer:
     for name in ("config.json", *_TOKENIZER_FILES):
         key.update(name.encode() + ((folder / name).read_bytes() if (folder / name).exists() else b""))
     converted = cache_folder() / f"tokenizer-{key.hexdigest()[:32]}"
-    if converted.exists():
+    if is_whole(converted):
         return Tokenizer.load(converted)
     tokenizer = Tokenizer.from_transformers(folder, label)
     try:
-        converted.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=converted.parent) as scratch:
-            (Path(scratch) / "new").mkdir()
-            tokenizer.save(Path(scratch) / "new")
-            (Path(scratch) / "new").rename(converted)
+        shutil.rmtree(converted, ignore_errors=True)
+        with staging(converted.parent) as staged:
+            staged.mkdir()
+            tokenizer.save(staged)
+            seal(staged)
+            staged.rename(converted)
     except OSError as error:
         log.debug("The tokenizer was not cached, which only costs time: %s", error)
     return tokenizer

@@ -1,1 +1,1 @@
-"""Logging, safe writes, and importing TensorFlow."""
+"""Logging, safe writes, checksums, and importing TensorFlow."""

@@ -3,6 +3,7 @@
 import contextlib
 import io
 import logging
+import re
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,12 @@ from typing import Any
 from tqdm import tqdm
 
 log = logging.getLogger("tf_summarizer")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def harmless(text: str) -> str:
+    """With the characters that command a terminal spelled out, as JSON spells them."""
+    return _CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", text)
 
 
 class _Screen(logging.Handler):
@@ -26,13 +33,12 @@ class _Screen(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         if getattr(record, "aside", False):
-            self._asides.append(record.getMessage())
+            self._asides.append(harmless(record.getMessage()))
         # An error is about to be raised, and whoever catches it shows it.
         elif record.levelno < logging.ERROR:
             self.show_asides()
-            tqdm.write(
-                ("Warning: " if record.levelno == logging.WARNING else "") + record.getMessage(), sys.stderr
-            )
+            label = "Warning: " if record.levelno == logging.WARNING else ""
+            tqdm.write(label + harmless(record.getMessage()), sys.stderr)
 
 
 class _File(logging.Handler):

@@ -5,7 +5,7 @@ import gc
 import os
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from tf_summarizer.errors import InputError
 
@@ -25,16 +25,22 @@ def without_collection() -> Iterator[None]:
             gc.enable()
 
 
-def start_tensorflow() -> None:
+@contextlib.contextmanager
+def environment_defaults(defaults: Mapping[str, str]) -> Iterator[None]:
     """The user's own settings win, and the environment is left as it was."""
+    added = {name: value for name, value in defaults.items() if name not in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            del os.environ[name]
+
+
+def start_tensorflow() -> None:
     if "tensorflow" not in sys.modules:
-        added = {name: value for name, value in _ENVIRONMENT.items() if name not in os.environ}
-        os.environ.update(added)
-        try:
+        with environment_defaults(_ENVIRONMENT):
             _import(quiet=os.environ["TF_CPP_MIN_LOG_LEVEL"] == "3")
-        finally:
-            for name in added:
-                del os.environ[name]
     import keras
 
     if keras.backend.backend() != "tensorflow":

@@ -4,17 +4,21 @@ import contextlib
 import json
 import logging
 import os
+import shutil
 import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+import filelock
+
 from tf_summarizer.errors import InputError, TrainingFailed
 
 log = logging.getLogger("tf_summarizer")
 Value = TypeVar("Value")
 RETRY_WAITS = (1, 3, 9)
+PARTIAL = ".partial-"
 
 
 def json_lines(rows: Iterable[Mapping[str, Any]]) -> str:
@@ -43,17 +47,44 @@ def flush_to_disk(path: Path) -> None:
         os.fsync(file.fileno())
 
 
-def write_whole(path: Path, text: str) -> None:
-    """A reader sees the old file or the new one, never a part."""
+def remove_abandoned(parent: Path) -> None:
+    """Clear what killed writers left in `parent`. A live one holds its lock, and a user's folder differs."""
+    for scratch in parent.glob(PARTIAL + "[a-z0-9_]" * 8):
+        # Tidying is a courtesy: a folder that is in use, just gone or another user's is passed over.
+        with contextlib.suppress(filelock.Timeout, OSError):
+            if not scratch.is_symlink() and set(os.listdir(scratch)) - {"lock"} == {"new"}:
+                with filelock.FileLock(scratch / "lock", timeout=0):
+                    pass
+                shutil.rmtree(scratch)
 
-    def write() -> None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(path.name + ".partial")
-        partial.write_text(text, "utf-8", newline="\n")
+
+@contextlib.contextmanager
+def staging(parent: Path) -> Iterator[Path]:
+    """A free name on `parent`'s disk, for a file or folder that is moved into place once it is whole."""
+    parent.mkdir(parents=True, exist_ok=True)
+    remove_abandoned(parent)
+    with (
+        tempfile.TemporaryDirectory(dir=parent, prefix=PARTIAL, ignore_cleanup_errors=True) as scratch,
+        filelock.FileLock(Path(scratch, "lock")),
+    ):
+        yield Path(scratch, "new")
+
+
+def replace_file(path: Path, text: str) -> None:
+    """A reader sees the old file or the new one, never a part."""
+    path = path.resolve()  # a link stays a link
+    with staging(path.parent) as partial:
+        # The stray bytes of a file name that is not UTF-8 become JSON's own escapes.
+        partial.write_text(text, "utf-8", "backslashreplace", newline="\n")
         flush_to_disk(partial)
+        if path.exists():
+            shutil.copymode(path, partial)
         partial.replace(path)
 
-    with_retries(path, write)
+
+def write_whole(path: Path, text: str) -> None:
+    """`replace_file` for a run's own files, which waits for a full disk to clear."""
+    with_retries(path, lambda: replace_file(path, text))
 
 
 @contextlib.contextmanager
@@ -63,9 +94,8 @@ def new_folder(path: Path) -> Iterator[Path]:
         if path.exists() and (not path.is_dir() or any(path.iterdir())):
             raise InputError(f"{path} already exists. Choose a new folder, or an empty one.")
         path = path.resolve()
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as scratch:
-            (folder := Path(scratch, "new")).mkdir()
+        with staging(path.parent) as folder:
+            folder.mkdir()
             yield folder
             if path.exists():
                 path.rmdir()

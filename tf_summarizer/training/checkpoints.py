@@ -25,6 +25,7 @@ log = logging.getLogger("tf_summarizer")
 Variables = Mapping[str, tf.Variable]
 Scores = Mapping[int, float]  # by step: scores under later decoding settings, which replace the saved ones
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
+_OWN_ENTRY = re.compile(r"ckpt-([0-9]+)(_temp|\.index|\.data-[0-9]{5}-of-[0-9]{5})")
 _KEPT = 2  # the newest, and one to fall back to
 
 
@@ -40,6 +41,12 @@ def saved_steps(folder: Path) -> list[int]:
     """TensorFlow writes the index last, so a save that was cut short has none, or one that is unreadable."""
     names = (re.fullmatch(r"ckpt-(\d+)\.index", file.name) for file in folder.glob("*.index"))
     return sorted(int(name[1]) for name in names if name)
+
+
+def _warn_of_lost_indexes(folder: Path) -> None:
+    names = (_OWN_ENTRY.fullmatch(file.name) for file in folder.glob("ckpt-*.data-*"))
+    for step in sorted({int(name[1]) for name in names if name} - set(saved_steps(folder))):
+        log.warning("%s is missing, so that checkpoint is passed over.", folder / f"ckpt-{step}.index")
 
 
 @contextlib.contextmanager
@@ -59,7 +66,7 @@ def _opened(path: Path) -> Iterator[Any]:
     try:
         with _without_wildcards(path.parent) as plain:
             yield tf.train.load_checkpoint(str(plain / path.name))
-    except InputError:
+    except (InputError, tf.errors.ResourceExhaustedError):
         raise
     except (tf.errors.OpError, RuntimeError, IndexError, ValueError) as error:
         cause = " ".join(str(getattr(error, "message", error)).split())[:120]
@@ -73,6 +80,22 @@ def read(folder: Path, step: int, **sections: Variables) -> dict[str, Any]:
         for section, variables in sections.items():
             _fill(variables, reader, section, path)
         return json.loads(reader.get_tensor("state" + _VALUE))
+
+
+def _checked_state(folder: Path, step: int) -> dict[str, Any]:
+    """The state, after every tensor has been read, which is when TensorFlow checks it."""
+    with _opened(folder / f"ckpt-{step}") as reader:
+        for key in reader.get_variable_to_shape_map():
+            reader.get_tensor(key)
+        return json.loads(reader.get_tensor("state" + _VALUE))
+
+
+def logged_rows(run: Path) -> int:
+    """How many rows `metrics.jsonl` had at the newest readable save."""
+    for step in reversed(saved_steps(run / "checkpoints")):
+        with contextlib.suppress(Unreadable):  # only a resume needs it, and warns
+            return read(run / "checkpoints", step)["metric_rows"]
+    return 0
 
 
 def _keys(reader: Any, section: str) -> dict[str, str]:
@@ -106,6 +129,8 @@ def _candidates(run: Path, choice: str | int, rescored: Scores) -> list[tuple[Pa
     """The checkpoints that would serve, the most fitting first."""
     best, latest = run / "best", run / "checkpoints"
     scores = {}
+    if choice in ("best", "latest"):
+        _warn_of_lost_indexes(best if choice == "best" else latest)
     for step in saved_steps(best) if choice == "best" else ():
         try:
             scores[step] = rescored.get(step, read(best, step)["score"])
@@ -164,18 +189,35 @@ def _load(run: Path, choice: str | int, rescored: Scores, take: Callable[[Path, 
     )
 
 
+def _own_entries(folder: Path) -> list[tuple[int, Path]]:
+    """With their steps, and indexes first. A user's `ckpt-5.index.bak` is not among them."""
+    paths = sorted(folder.glob("ckpt-*"), key=lambda file: file.suffix != ".index")
+    return [(int(name[1]), path) for path in paths if (name := _OWN_ENTRY.fullmatch(path.name))]
+
+
 def _files(folder: Path, step: int) -> list[Path]:
-    return sorted(folder.glob(f"ckpt-{step}.*"), key=lambda file: file.suffix != ".index")
+    return [path for saved, path in _own_entries(folder) if saved == step and path.is_file()]
 
 
 def _keep_only(folder: Path, keep: Callable[[int], bool]) -> None:
     """Also clears what a killed save left behind."""
-    for path in sorted(folder.glob("ckpt-*"), key=lambda file: file.suffix != ".index"):
-        name = re.match(r"ckpt-(\d+)(_temp|\.index|\.data)", path.name)
-        if name and path.is_dir():
+    for step, path in _own_entries(folder):
+        if path.is_dir():
             shutil.rmtree(path)
-        elif name and not keep(int(name[1])):
+        elif not keep(step):
             path.unlink()
+
+
+def _set_aside(folder: Path, step: int) -> None:
+    aside = folder.parent / "set-aside" / folder.name
+
+    def move() -> None:
+        aside.mkdir(parents=True, exist_ok=True)
+        for file in _files(folder, step):
+            file.replace(aside / file.name)
+
+    with_retries(aside, move)
+    log.warning("Moved %s to %s, which you may delete.", folder / f"ckpt-{step}", aside)
 
 
 class Checkpoints:
@@ -192,6 +234,7 @@ class Checkpoints:
 
     def restore(self) -> dict[str, Any]:
         """Fill all variables from the newest checkpoint that reads whole, and return its state."""
+        _warn_of_lost_indexes(self._latest)
         steps = saved_steps(self._latest)
         for step in reversed(steps):
             try:
@@ -208,15 +251,33 @@ class Checkpoints:
     def set_aside_after(self, step: int) -> None:
         """Move away what lies past the step that training resumes from. It may yet prove readable."""
         for folder in (self._latest, self._best):
-            aside = folder.parent / "set-aside" / folder.name
             for later in (saved for saved in saved_steps(folder) if saved > step):
-                aside.mkdir(parents=True, exist_ok=True)
-                for file in _files(folder, later):
-                    file.replace(aside / file.name)
-                log.warning("Moved %s to %s, which you may delete.", folder / f"ckpt-{later}", aside)
+                _set_aside(folder, later)
 
-    def best_steps(self) -> list[int]:
-        return saved_steps(self._best)
+    def readable_best(self) -> dict[int, float]:
+        """The saved score of each best checkpoint that reads whole, by step. The others are set aside."""
+        scores = {}
+        for step in saved_steps(self._best):
+            try:
+                scores[step] = _checked_state(self._best, step)["score"]
+            except Unreadable as error:
+                log.warning(error.cause)
+                _set_aside(self._best, step)
+        return scores
+
+    def copy_to_best(self, step: int, score: float, current_step: int) -> bool:
+        """Make a best checkpoint from the resume state of `step`, if that is there and whole."""
+        if step not in saved_steps(self._latest):
+            return False
+        try:
+            read(self._latest, step, weights=self._weights)
+            self.save_best(step, score)
+        except Unreadable as error:
+            log.warning(error.cause)
+            return False
+        finally:
+            read(self._latest, current_step, weights=self._weights)
+        return True
 
     def _write(self, folder: Path, step: int, state: Mapping[str, Any], save: Callable[[], Any]) -> None:
         def attempt() -> None:
@@ -247,9 +308,9 @@ class Checkpoints:
 
     def save_best(self, step: int, score: float) -> None:
         """Does nothing if that step is already there, whole."""
-        if step in self.best_steps():
+        if step in saved_steps(self._best):
             try:
-                read(self._best, step, weights=self._weights)
+                _checked_state(self._best, step)
                 return
             except Unreadable as error:
                 log.warning("%s Writing it again.", error.cause)

@@ -10,7 +10,7 @@ from typing import Any
 
 from tf_summarizer.callbacks import Callback
 from tf_summarizer.config import Config
-from tf_summarizer.errors import InputError, Interrupted, TrainingFailed
+from tf_summarizer.errors import InputError, Interrupted, OutOfMemory, TrainingFailed
 from tf_summarizer.system.console import progress_bar
 from tf_summarizer.training.checkpoints import Checkpoints
 from tf_summarizer.training.devices import Devices
@@ -66,13 +66,31 @@ class Loop:
         progress = self.progress
         self.checkpoints.set_aside_after(progress.step)
         self._save_if_best()
-        present = self.checkpoints.best_steps()
-        if gone := [step for step, _ in progress.best if step not in present]:
-            log.warning(
-                "The best checkpoints of steps %s are gone, so later ones will take their place.", gone
-            )
-            progress.best = [entry for entry in progress.best if entry[0] in present]
-        self._journal = Journal(self.run, self.config, progress.metric_rows, progress.evaluated_step)
+        self._journal = Journal(self.run, self.config, progress)
+        readable = self.checkpoints.readable_best()
+        if lost := [step for step, _ in progress.best if step not in readable]:
+            self._replace_best(lost, readable)
+
+    def _replace_best(self, lost: Sequence[int], readable: Mapping[int, float]) -> None:
+        """Rank again, among the evaluated steps whose weights are still somewhere in the run."""
+        progress = self.progress
+        scores = {**self._journal.earlier_scores, **readable, **dict(progress.best)}
+        if progress.evaluated_step == progress.step:
+            scores.setdefault(progress.step, -math.inf)  # its row is lost too, but a run needs a best
+        progress.best = []
+        for step in sorted(scores, key=lambda step: (-scores[step], step)):
+            if len(progress.best) < self.config.monitor.keep_best and (
+                step in readable or self.checkpoints.copy_to_best(step, scores[step], progress.step)
+            ):
+                progress.best.append((step, scores[step]))
+        for step in lost:
+            if step in dict(progress.best):
+                outcome = "It was written again, from checkpoints/."
+            elif progress.best:
+                outcome = f"The best that is left is step {progress.best[0][0]}."
+            else:
+                outcome = "A later one will take its place."
+            log.warning("%s is gone or damaged. %s", self.run / "best" / f"ckpt-{step}", outcome)
 
     def train(self) -> None:
         progress, chief = self.progress, self.devices.is_chief
@@ -257,9 +275,9 @@ class Loop:
             except StopRequested:
                 log.info("The evaluation of step %d is left for the resume.", progress.step)
                 return
-            except TrainingFailed:
-                raise
-            except Exception as error:  # noqa: BLE001  (such as a user's metric's; it is raised after a save)
+            except Exception as error:  # such as a user's metric's; it is raised after a save
+                if isinstance(error, TrainingFailed) and not isinstance(error, OutOfMemory):
+                    raise
                 self._hooks.error = error
                 return
             evaluated = True

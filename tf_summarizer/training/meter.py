@@ -10,6 +10,7 @@ import tensorflow as tf
 from tf_summarizer.context import Context
 from tf_summarizer.data.batching import MicroBatcher, by_length
 from tf_summarizer.data.cache import Example
+from tf_summarizer.system.memory import FOR_TRAINING, needing_memory
 from tf_summarizer.training.loss import Batch, Loss
 from tf_summarizer.training.step import signature_of
 
@@ -31,6 +32,7 @@ class LossMeter:
         weighted = {name: term.weight * term.total for name, term in terms.items() if term.weight is not None}
         return {name: term.total for name, term in terms.items()}, weighted, self._loss.counts(batch)
 
+    @needing_memory("measuring the validation loss", FOR_TRAINING)
     def measure(
         self, examples: Sequence[Example], step: int, on_progress: Callable[[int], Any]
     ) -> dict[str, float]:

@@ -1,8 +1,11 @@
 """Copies of the metrics for TensorBoard and MLflow. A tracker that fails never stops training."""
 
+import functools
 import json
 import logging
-import shutil
+import queue
+import re
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -10,10 +13,15 @@ from typing import Any, Protocol
 
 from tf_summarizer.config import Config
 from tf_summarizer.config.plain import flatten
+from tf_summarizer.system.startup import environment_defaults
 from tf_summarizer.system.storage import write_whole
 
 log = logging.getLogger("tf_summarizer")
 Row = Mapping[str, Any]
+# MLflow's own defaults would hold training for minutes while a server is down.
+_IMPATIENCE = {"MLFLOW_HTTP_REQUEST_MAX_RETRIES": "1", "MLFLOW_HTTP_REQUEST_TIMEOUT": "5"}
+_DATABASE_SERVERS = ("postgresql", "mysql", "mssql")
+_SECONDS_TO_CONNECT = 10.0
 
 
 def _scalars(row: Row) -> dict[str, float]:
@@ -38,8 +46,10 @@ class TensorBoard:
 
         self._event, self._summary = event_pb2.Event, summary_pb2.Summary
         folder = run / "tensorboard"
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
+        for file in folder.iterdir():
+            if re.fullmatch(r"events\.out\.tfevents\.[0-9]+", file.name):  # other writers add their host
+                file.unlink()
         # TensorBoard notices a new file only if its name sorts after the last one's.
         self._file = tf.io.TFRecordWriter(str(folder / f"events.out.tfevents.{time.time_ns()}"))
         self._file.write(self._event(wall_time=time.time(), file_version="brain.Event:2").SerializeToString())
@@ -60,6 +70,38 @@ class TensorBoard:
         self._file.close()
 
 
+def mlflow_ids(run: Path) -> dict[str, str] | None:
+    """MLflow's id for this run, by tracking URI. None if `mlflow.json` is damaged, or is not ours."""
+    try:
+        ids = json.loads((run / "mlflow.json").read_bytes())
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError):
+        return None
+    is_ours = isinstance(ids, dict) and all(re.fullmatch(r"[\w-]{32,}", str(each)) for each in ids.values())
+    return ids if is_ours and ids else None
+
+
+def _in_time(connect: Callable[[], Any]) -> Any:
+    """MLflow tries a database again for minutes, and has no setting for that."""
+    outcome: queue.SimpleQueue = queue.SimpleQueue()
+
+    def attempt() -> None:
+        try:
+            outcome.put(connect())
+        except Exception as error:  # noqa: BLE001  (it is raised below)
+            outcome.put(error)
+
+    threading.Thread(target=attempt, daemon=True).start()
+    try:
+        result = outcome.get(timeout=_SECONDS_TO_CONNECT)
+    except queue.Empty:
+        raise TimeoutError(f"no connection to its database within {_SECONDS_TO_CONNECT:g} s") from None
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
 class MLflow:
     """One MLflow run for each run directory, continued on resume."""
 
@@ -68,10 +110,12 @@ class MLflow:
         from mlflow.entities import Metric, Param
 
         self._metric = Metric
-        self._client = client = mlflow.MlflowClient(config.train.mlflow_uri)
-        ids_file = run / "mlflow.json"
-        ids = json.loads(ids_file.read_text()) if ids_file.exists() else {}
-        if config.train.mlflow_uri not in ids:
+        ids_file, ids, uri = run / "mlflow.json", mlflow_ids(run), str(config.train.mlflow_uri)
+        if ids is None:
+            raise ValueError(f"{ids_file.name} is damaged or not this run's; move it out of {run}")
+        connect = functools.partial(mlflow.MlflowClient, uri)
+        self._client = client = _in_time(connect) if uri.startswith(_DATABASE_SERVERS) else connect()
+        if uri not in ids:
             experiment = client.get_experiment_by_name("tf_summarizer")
             experiment_id = (
                 experiment.experiment_id if experiment else client.create_experiment("tf_summarizer")
@@ -80,9 +124,9 @@ class MLflow:
             client.log_batch(
                 new_id, params=[Param(name, str(value)) for name, value in flatten(config).items()]
             )
-            ids[config.train.mlflow_uri] = new_id
+            ids[uri] = new_id
             write_whole(ids_file, json.dumps(ids))
-        self._id = ids[config.train.mlflow_uri]
+        self._id = ids[uri]
         client.update_run(self._id, status="RUNNING")
         # MLflow cannot delete a metric, so a step that it has from before a crash is not sent again.
         self._sent = {
@@ -114,7 +158,8 @@ class Trackers:
 
     def _guard(self, name: str, action: Callable[..., Any], *arguments: Any) -> None:
         try:
-            action(*arguments)
+            with environment_defaults(_IMPATIENCE):
+                action(*arguments)
         except Exception as error:  # noqa: BLE001  (a tracker can fail in any way)
             self._live.pop(name, None)
             cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]

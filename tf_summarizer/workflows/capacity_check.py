@@ -12,6 +12,7 @@ from tf_summarizer.data.corpus import Corpus
 from tf_summarizer.data.reading import Record
 from tf_summarizer.errors import InputError
 from tf_summarizer.families.task import Task
+from tf_summarizer.system.memory import needing_memory
 from tf_summarizer.training.capacity import Capacity, overfit
 from tf_summarizer.training.devices import Devices
 from tf_summarizer.training.feed import update_size
@@ -64,6 +65,7 @@ def _choose(task: Task, sample: list[Record]) -> dict[str, Record]:
     return chosen
 
 
+@needing_memory("checking capacity", "Lower train.batch_size to 1, or lower data.max_source_length.")
 def check_capacity(config: Config, corpus: Corpus) -> Capacity:
     devices = Devices(config.train.replicas)
     config, sample = _without_noise(config, devices.replicas), corpus.sample() or list(corpus.train())

@@ -96,7 +96,11 @@ def rank_again(task: Task, directory: RunDirectory, metrics: Metrics) -> dict[st
     log.info("The decoding settings changed, so the best checkpoints are scored again.")
     try:
         for step in checkpoints.saved_steps(directory.path / "best"):
-            checkpoints.load_weights(directory.path, step, weights)
+            try:
+                checkpoints.load_weights(directory.path, step, weights)
+            except checkpoints.Unreadable as error:
+                log.warning("%s It is passed over.", error.cause)
+                continue
             values, rows = validation(step, lambda _: None)
             scores[str(step)] = monitor.mix(values)
             directory.write_predictions(f"step-{step}", rows)

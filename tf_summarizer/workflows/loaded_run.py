@@ -18,6 +18,7 @@ from tf_summarizer.evaluation.scoring import Evaluation, evaluate
 from tf_summarizer.evaluation.user_metrics import Metrics
 from tf_summarizer.results import Result, Table, html_table
 from tf_summarizer.system.console import on_screen, progress_bar
+from tf_summarizer.system.memory import FOR_DECODING, needing_memory
 from tf_summarizer.workflows import adapt, fit
 from tf_summarizer.workflows.loading import open_checkpoint
 from tf_summarizer.workflows.run_directory import SET_AFTERWARDS, RunDirectory
@@ -76,6 +77,7 @@ class Run:
         records = self._read(texts, need_target=False)
         return Table(self._predict(records, self._decode(decode), attention))
 
+    @needing_memory("evaluating", FOR_DECODING)
     def evaluate(self, data: Any = None, **decode: Any) -> Evaluation:
         """Scores beside the baselines. Without `data`, it does what the monitor did, on the same rows."""
         task, settings = self._task, self._decode(decode)
@@ -200,11 +202,12 @@ class Run:
         rows = report.ranked_rows(setup.records, evaluation)
         with setup.adapted():
             pictures = self._pictures(rows[0]["record"], rows[-1]["record"], len(rows))
+        history = self.history()
         page = Report(
             title=f"Run {Path(str(self.path)).resolve().name}",
             model=f"{self._task.spec.name} from {self._task.pretrained.label}",
             step=self.step,
-            history=self.plot() if self.history() else None,
+            history=self._plot(history) if history else None,
             scores_html=evaluation._repr_html_(),
             scores_figure=evaluation.plot() if evaluation.baselines else None,
             outputs=evaluation.outputs,
@@ -254,15 +257,19 @@ class Run:
 
     def history(self) -> Table:
         """The rows of `metrics.jsonl`."""
+        from tf_summarizer.training.checkpoints import logged_rows
         from tf_summarizer.training.journal import read_metrics
 
-        return Table([] if self.path is None else read_metrics(self.path))
+        return Table([] if self.path is None else read_metrics(self.path, logged_rows(self.path)))
 
     def plot(self) -> "Figure":
         """Loss and validation scores by step, with the best checkpoint marked."""
+        return self._plot(self.history())
+
+    def _plot(self, history: Table) -> "Figure":
         from tf_summarizer.display.plots import plot_history
 
-        return plot_history(self.history(), list(self.config.monitor._used_weights()))
+        return plot_history(history, list(self.config.monitor._used_weights()))
 
     def _summary(self) -> dict[str, Any]:
         return {

@@ -26,7 +26,8 @@ def open_checkpoint(
     from tf_summarizer.models.roles import named_weights
     from tf_summarizer.training.checkpoints import load_weights
 
-    task = make_task(config, pretrained)
+    with directory.using_assets():
+        task = make_task(config, pretrained)
     return task, load_weights(directory.path, checkpoint, named_weights(task.model), directory.rescored())
 
 

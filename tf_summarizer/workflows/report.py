@@ -9,12 +9,21 @@ from tf_summarizer.data.sentences import extractable_sentences
 from tf_summarizer.display.page import Report, render
 from tf_summarizer.errors import InputError
 from tf_summarizer.evaluation.scoring import Evaluation
+from tf_summarizer.system.storage import replace_file
+
+
+def _is_our_page(file: Path) -> bool:
+    page = file.read_bytes()
+    return not page or (b"<title>Run " in page and b"<summary>Every key</summary>" in page)
 
 
 def page_path(run: Path | None, out: Path | None) -> Path:
     if run is None:
         raise InputError("A pretrained model has no run to report on. Give a run directory.")
-    out = out or run / "report.html"
+    if out is None:
+        out = run / "report.html"
+        if out.is_file() and not _is_our_page(out):
+            raise InputError(f"{out} is not a report of ours, or is damaged. Move it, or give --out.")
     if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out} is no name for a page. Give a file that ends in .html.")
     return out
@@ -34,8 +43,7 @@ def ranked_rows(records: Sequence[Record], evaluation: Evaluation) -> list[dict[
 def write_page(report: Report, out: Path) -> Path:
     page = render(report)
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        out.write_text(page, "utf-8")
+        replace_file(out, page)
     except OSError as error:
         raise InputError(
             f"{out} cannot be written ({error.strerror}). Choose another place with --out."

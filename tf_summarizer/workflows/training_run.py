@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import inspect
 import json
 import logging
 import zlib
@@ -12,7 +13,7 @@ import tensorflow as tf
 
 from tf_summarizer.config import Config
 from tf_summarizer.config.changes import Change, check_same_shape, config_changes
-from tf_summarizer.config.plain import flatten, keys_marked
+from tf_summarizer.config.plain import flatten, keys_marked, to_plain
 from tf_summarizer.data.batching import chunks
 from tf_summarizer.data.cache import CachedExamples, Example, cached
 from tf_summarizer.data.corpus import Corpus
@@ -23,6 +24,7 @@ from tf_summarizer.families.task import Task
 from tf_summarizer.models.roles import named_weights
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.system.console import in_file, progress_bar
+from tf_summarizer.system.memory import FOR_TRAINING, needing_memory
 from tf_summarizer.training.checkpoints import Checkpoints
 from tf_summarizer.training.devices import Devices, compute_dtype
 from tf_summarizer.training.feed import update_size
@@ -74,6 +76,20 @@ def _check_workers_agree(devices: Devices, config: Config, identity: dict[str, A
         )
 
 
+def _outside_code(task: Task) -> list[Any]:
+    """The options and methods of a user's own family, which may change between two runs."""
+    classes = [each for each in type(task).__mro__ if issubclass(each, Task)]
+    own = [each for each in classes if not each.__module__.startswith("tf_summarizer.")]
+
+    def described(code: Any) -> Any:
+        if inspect.iscode(code):
+            return [code.co_code.hex(), code.co_names, [described(each) for each in code.co_consts]]
+        return sorted(map(repr, code)) if isinstance(code, frozenset) else repr(code)
+
+    methods = [method for each in own for method in vars(each).values() if inspect.isfunction(method)]
+    return [to_plain(task.config.model), [described(method.__code__) for method in methods]] if own else []
+
+
 def _encode(task: Task, corpus: Corpus) -> CachedExamples:
     def examples() -> Iterator[Example]:
         with progress_bar("Tokenizing", corpus.size) as bar:
@@ -81,7 +97,7 @@ def _encode(task: Task, corpus: Corpus) -> CachedExamples:
                 yield from task.encode(records)
                 bar.update(len(records))
 
-    return cached([corpus.identity()["training data"], task.encoding_key()], examples)
+    return cached([corpus.identity()["training data"], task.encoding_key(), _outside_code(task)], examples)
 
 
 def _describe_data(task: Task, corpus: Corpus) -> None:
@@ -127,15 +143,11 @@ def train(job: Job, directory: RunDirectory) -> Task | None:
             stack.enter_context(directory.claimed())
             stack.enter_context(in_file(directory.path / "train.log"))
         try:
-            task = _train(job, directory, devices)
+            with needing_memory("training", FOR_TRAINING):
+                task = _train(job, directory, devices)
         except (InputError, TrainingFailed, KeyboardInterrupt) as error:
             log.error(str(error) or "Interrupted.")
             raise
-        except tf.errors.ResourceExhaustedError as error:
-            raise TrainingFailed(
-                "The device ran out of memory. "
-                "Lower train.batch_size and raise train.gradient_accumulation_steps to match."
-            ) from error
         except (tf.errors.UnavailableError, tf.errors.AbortedError, tf.errors.CancelledError) as error:
             if devices.workers == 1:
                 raise
@@ -196,7 +208,8 @@ def _train(job: Job, directory: RunDirectory, devices: Devices) -> Task:
         )
     _check_workers_agree(devices, config, identity)
 
-    task = task_on_devices(config, plan.start.pretrained, devices)
+    with directory.using_assets() if resuming else contextlib.nullcontext():
+        task = task_on_devices(config, plan.start.pretrained, devices)
     scorer_model = _load_bertscorer(task, directory if resuming else None) if devices.is_chief else None
     validation = Validation(task, corpus.validation, job.metrics)
     examples = _encode(task, corpus)
@@ -215,11 +228,12 @@ def _train(job: Job, directory: RunDirectory, devices: Devices) -> Task:
             log.info("Chosen for this run (--set overrides any of them):\n%s", describe(config, plan.chosen))
         _describe_training(task, corpus, devices, stages)
         if resuming:
+            directory.repair_validation(corpus.validation)
             notes = _with_current_scores(job, task, directory, progress, stages.total_steps)
             directory.write_config(config, identity, dataclasses.replace(notes, chosen=plan.chosen))
         else:
-            directory.write_assets(plan.start.pretrained, scorer_model, corpus.validation)
-            directory.write_config(config, identity, Notes(plan.chosen, config.decode._shaping_text()))
+            notes = Notes(plan.chosen, config.decode._shaping_text())
+            directory.begin(config, identity, notes, plan.start.pretrained, scorer_model, corpus.validation)
             score_start(task, directory, corpus)
     Loop(directory.path, config, devices, stages, store, validation, progress, job.callbacks).train()
     if devices.is_chief:

@@ -11,6 +11,7 @@ from tf_summarizer.evaluation.user_metrics import Metrics
 from tf_summarizer.families.task import Task
 from tf_summarizer.results import OnProgress, Result, Table
 from tf_summarizer.system.console import progress_bar
+from tf_summarizer.system.memory import FOR_DECODING, needing_memory
 from tf_summarizer.training.meter import LossMeter
 
 log = logging.getLogger("tf_summarizer")
@@ -38,6 +39,7 @@ class Validation:
         can_swap = len({record["document"] for record in chosen}) > 1
         self._swapped = learner.encode([record for record in swapped if record and can_swap])
 
+    @needing_memory("validating", FOR_DECODING)
     def __call__(self, step: int, on_progress: OnProgress) -> tuple[dict[str, float], Table]:
         task, records = self._task, self._records
         with self._adapted() as metrics:

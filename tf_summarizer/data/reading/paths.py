@@ -29,7 +29,7 @@ _FORMAT_OF_SUFFIX = {suffix: name for name, suffixes in _FORMATS.items() for suf
 COMPRESSION_SUFFIXES = ("", ".gz", ".gzip", ".bz2", ".xz", ".zst")
 DOCUMENT_FORMATS = ("text", "word", "pdf")
 _RUN_ENTRIES = {
-    *("assets", "checkpoints", "best", "predictions", "tensorboard"),
+    *("assets", "checkpoints", "best", "predictions", "tensorboard", "set-aside"),
     *("config.json", "metrics.jsonl", "mlflow.json", "report.html", "train.log"),
 }
 _WILDCARD = re.compile(r"[*?[]")

@@ -1,0 +1,66 @@
+"""Stand-ins for all that TensorFlow would trace, so that a whole run takes a fraction of a second.
+
+Each one's output depends on everything that the real one's does, so a wrong input shows as a wrong result.
+"""
+
+import json
+import random
+import zlib
+
+import numpy as np
+
+from tests import support
+from tf_summarizer.display import plots
+from tf_summarizer.evaluation import bertscore
+from tf_summarizer.evaluation.scoring import Evaluation
+from tf_summarizer.families.generation import GeneratingTask
+from tf_summarizer.results import Result
+from tf_summarizer.training.feed import Feed
+from tf_summarizer.training.meter import LossMeter
+from tf_summarizer.training.step import TrainStep
+from tf_summarizer.workflows import report
+from tf_summarizer.workflows.loaded_run import Run
+
+
+def digest(task):
+    weights = b"".join(variable.numpy().tobytes() for variable in task.model.weights)
+    return zlib.crc32(weights + repr([task.encoding_key(), task.pretrained.architecture]).encode())
+
+
+def _update(self, batches, step):
+    weight = self._loss.model.weights[0]
+    weight.assign(weight.numpy() + np.float32(self.optimizer.rates(step + 1)["encoder"] * (step + 1)))
+    return {"tokens": 1.0, "finite": 1.0, "loss": 1 / (step + 1)}
+
+
+def _generate(task, records, decode, on_progress, attention):
+    seed = f"{digest(task)} {decode}"
+    texts = (random.Random(seed + record["document"]).choices(support.WORDS, k=6) for record in records)
+    return [
+        Result(id=record["id"], summary=" ".join(words), stop_reason="end")
+        for record, words in zip(records, texts, strict=True)
+    ]
+
+
+def _bertscore(self, candidates, references, idf, on_progress):
+    model = self._pretrained
+    seed = repr([model.architecture, model.tokenizer.fingerprint()]).encode()
+    seed += b"".join(file.read_bytes() for file in model.weight_files)
+    return [zlib.crc32(seed + text.encode()) / 2**32 for text in candidates]
+
+
+def _page(page):
+    shown = json.dumps([page.step, page.history, page.rows, page.config], default=str)
+    return f"<title>{page.title}</title><summary>Every key</summary>{shown}"
+
+
+def install(monkeypatch):
+    monkeypatch.setattr(TrainStep, "__call__", _update)
+    monkeypatch.setattr(Feed, "from_step", lambda self, step: iter(lambda: (), None))
+    monkeypatch.setattr(LossMeter, "measure", lambda *_: {"loss": 1.0})
+    monkeypatch.setattr(GeneratingTask, "generate", _generate)
+    monkeypatch.setattr(bertscore._Native, "score", _bertscore)
+    monkeypatch.setattr(Evaluation, "plot", lambda self: None)
+    monkeypatch.setattr(Run, "_pictures", lambda *_: {})
+    monkeypatch.setattr(plots, "plot_history", lambda rows, _: [[row["step"], row["loss"]] for row in rows])
+    monkeypatch.setattr(report, "render", _page)
