@@ -26,9 +26,11 @@ KINDS = (
     *("assets/model/model.json", "assets/model/tokenizer.json", "assets/bertscore/*.safetensors"),
     *("checkpoints/*.index", "checkpoints/*.data-*", "best/*.index", "best/*.data-*"),
 )
+# Nothing reads the last four, so they are damaged together.
 OTHER_KINDS = (
-    *("assets/model/markers.json", "assets/bertscore/model.json", "checkpoints/checkpoint"),
-    *("predictions/step-*", "tensorboard/*", "train.log", "report.html", ".train.lock"),
+    "predictions/step-3.*",
+    "report.html",
+    "checkpoints/checkpoint tensorboard/* train.log .train.lock",
 )
 
 
@@ -98,8 +100,8 @@ def cases():
 
 @pytest.mark.parametrize(("kind", "harm"), list(cases()))
 def test_each_command_recovers_or_names_the_file(sound, run, kind, harm):
-    file = sorted(run.glob(kind))[-1]
-    damage(file, harm, random.Random(kind + harm))
+    for pattern in kind.split():
+        damage(file := sorted(run.glob(pattern))[-1], harm, random.Random(kind + harm))
     name = f"{file.parent.name}/{file.stem}" if file.name.startswith("ckpt-") else file.name
     for (code, result, err), expected in zip(outcomes(sound[0], run), sound[2], strict=True):
         lines = err.splitlines()

@@ -56,6 +56,11 @@ def conclude(task: Task, directory: RunDirectory, corpus: Corpus, metrics: Metri
     records, before = trials.records[: verdict.MOST_ROWS], directory.predictions("before")
     after = trials.results(task.config.decode, len(records))
     is_whole = before is not None and len(before) == len(records)
+    if not is_whole:
+        log.warning(
+            "%s is missing or incomplete, so the starting model is left out of the comparison.",
+            directory.path / "predictions" / "before.jsonl",
+        )
     verdict.report_verdict(records, before if is_whole else None, after, monitored_scorer(task), task.config)
     store_decode(task, directory, reasons, metrics, concluded_at=last_step)
     trials.forget()
