@@ -2,8 +2,8 @@
 
 tf-summarizer train --config seq2seq --set data.train=FILE
 
-This is what `train` does with no config. Lengths, epochs, the rate and decoding are chosen from your data,
-unless you set them here, as in `train=Train(epochs=2)` or `decode=Decode(beam_size=1)`.
+Lengths, epochs, the rate and decoding are chosen from your data, unless you set them here, as in
+`train=Train(epochs=2)` or `decode=Decode(beam_size=1)`.
 """
 
 from tf_summarizer.config import Config, Data, Decode, Monitor, Seq2Seq, Train
@@ -12,6 +12,6 @@ config = Config(
     model=Seq2Seq(pretrained="google-t5/t5-small"),
     data=Data(),
     train=Train(batch_size=8),
-    monitor=Monitor(),
+    monitor=Monitor(max_examples=100),
     decode=Decode(),
 )

@@ -82,6 +82,11 @@ def test_a_users_value_wins_even_when_it_equals_the_old_default(chosen):
     assert not {each.split("=")[0] for each in own} & reasons.keys()
 
 
+def test_the_chosen_maximum_leaves_room_for_a_users_minimum(chosen):
+    assert chosen(["red"], "decode.min_length=40")[0].decode.max_length == 60
+    assert chosen(["red"], "decode.min_length=40", "decode.max_length=9")[0].decode.max_length == 9
+
+
 def test_the_source_length_follows_the_documents_up_to_the_models_limit(chosen):
     lengths = [chosen(["red"], document="red " * count)[0].data.max_source_length for count in (5, 100, 900)]
     assert lengths == [64, 208, 512]  # twice 101, rounded up to eights
@@ -195,6 +200,12 @@ def test_a_run_stores_its_reasons_and_ends_with_a_verdict(trained):
     assert log.index("Done at step") < log.index("before training") < log.rindex("after training")
 
 
+def test_a_key_set_to_its_chosen_value_becomes_the_users(trained, copy):
+    tfs.fit(override(trained[0], ["decode.length_penalty=1"]), copy)
+    chosen = stored(copy)["notes"]["chosen"]
+    assert "decode.length_penalty" not in chosen and "decode.min_length" in chosen
+
+
 def test_a_change_of_decoding_on_resume_ranks_the_kept_checkpoints_again(trained, copy):
     saved = {row["step"]: row["score"] for row in support.metrics(copy, "validation")}
     run = tfs.fit(override(trained[0], ["decode.max_length=2"]), copy)
@@ -234,7 +245,7 @@ def test_the_search_after_training_resumes_and_tune_repeats_it(folders, files, t
     killed = []
     monkeypatch.setattr(Task, "predict", predict)
     monkeypatch.setattr(tuning, "training_budget", lambda *_, **__: 1000)
-    config = support.config("seq2seq", folders, files, "train.max_steps=1")
+    config = support.config("seq2seq", folders, files, "train.max_steps=1", "decode.max_length=none")
     with pytest.raises(KeyboardInterrupt):
         tfs.fit(config, tmp_path, validation=rows)
     run = tfs.fit(config, tmp_path, validation=rows)
@@ -247,6 +258,9 @@ def test_the_search_after_training_resumes_and_tune_repeats_it(folders, files, t
         "before.jsonl",
         "step-1.jsonl",
     ]
+
+    assert run._decode({"min_length": 40}).max_length == 60
+    assert tfs.load_run(tmp_path, overrides=["decode.min_length=40"]).config.decode.max_length == 60
 
     run.tune(length_penalty=1.0)
     assert [row["key"] for row in run.tune() if row["taken"]] == ["decode.length_penalty"]

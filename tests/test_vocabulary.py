@@ -47,6 +47,12 @@ def test_extended_text_comes_back_whole_in_python_and_in_a_graph(tokenizers, lin
     assert graph.decode(tf.constant([ids]), tf.constant([text])).numpy()[0].decode() == text
 
 
+def test_wordpiece_opens_a_new_line_with_a_capital(folders):
+    old, text = fetch(folders["bert"], "encoder", "this test").tokenizer, "Red stone.\nBlue river"
+    tokenizer = extended(old, ["\n"])[0]
+    assert tokenizer.decode(tokenizer.split([text])[0], "Some source") == text
+
+
 def test_old_text_keeps_its_ids_and_the_extension_is_saved(tokenizers, tmp_path):
     old, new, _ = tokenizers
     assert old.unreadable("red ł\n≤") == ["ł", "≤"] and new.unreadable(NEW) == []
@@ -96,7 +102,7 @@ def test_a_later_run_adds_its_own_characters_and_keeps_every_trained_row(learned
 
 
 def test_summarize_and_check_data_name_what_the_model_cannot_read(folders, tmp_path, capsys):
-    rows = [{"document": "red stone " * 30 + "≤", "summary": "red"}, {"document": "blue", "summary": "red"}]
+    rows = [{"document": "red ≤", "summary": "red"}, {"document": "blue", "summary": "red"}]
     file = support.write_rows(tmp_path / "rows.jsonl", rows)
     assert run_command(summarize.main, [folders["t5"], file, "--json"]) == 0
     printed = capsys.readouterr()
@@ -109,7 +115,7 @@ def test_summarize_and_check_data_name_what_the_model_cannot_read(folders, tmp_p
 @pytest.mark.slow
 def test_t5_keeps_a_leading_dot_a_superscript_and_polish_letters():
     old = fetch("google-t5/t5-small", "encoder_decoder", "this test").tokenizer
-    text = "Errors fell to .5 percent on .NET, in Łódź.\n- p <0.01 for 10² cells"
+    text = "Errors fell to .5 percent on .NET, in Łódź.\n- p <0.01 for 10² cells, or 1½ at 25 ºC"
     tokenizer, new_tokens = extended(old, missing_characters(old, Counter(text)))
     ids, graph = tokenizer.split([text, "It ended ."]), GraphTokenizer(tokenizer)
     assert [tokenizer.decode(each) for each in ids] == [text, "It ended."]

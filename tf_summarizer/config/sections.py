@@ -43,7 +43,9 @@ class Data(Section):
     language: str = key("en", "The text's ISO 639 code, such as `de`, for splitting sentences and stemming.")
     max_source_length: int = key(Fallback(512), "Tokens read of a document, markers included.", least=4)
     max_target_length: int = key(Fallback(128), "Tokens learned of a summary, markers included.", least=3)
-    extend_vocabulary: bool = key(True, "Add tokens for the training data's characters that the model lacks.")
+    extend_vocabulary: bool = key(
+        True, "Add tokens for the training data's characters that the model lacks.", resumable=True
+    )
 
     def _check(self) -> None:
         if not re.fullmatch(r"[A-Za-z]{2,3}([-_]\w+)*", self.language):

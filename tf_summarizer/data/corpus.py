@@ -142,6 +142,11 @@ class Corpus:
                 "Holding out validation data leaves nothing to train on. Add rows, or set data.validation."
             )
 
+    @property
+    def validates_on_training(self) -> bool:
+        scan = self.validation_scan
+        return scan is not None and scan.fingerprint == self.train_scan.fingerprint
+
     def train(self) -> Iterator[Record]:
         pairs = zip(self.train_scan.keys, self.train_scan.records(), strict=True)
         return (record for key, record in pairs if key not in self._held_out)

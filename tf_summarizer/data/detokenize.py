@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 _NO_SPACE_BEFORE = set(".,;:!?%)]}'’”-/_…")
 _NO_SPACE_AFTER = set("([{$£€#@“‘-/_")
 _CONTRACTIONS = {"s", "t", "d", "m", "re", "ve", "ll"}
-_SENTENCE_ENDS = set(".!?")
+LINE_BREAK = "\u240a"  # stands for "\n", which most tokenizers turn into a space
+_SENTENCE_ENDS = {*".!?", LINE_BREAK}
 _UNSPACED_SCRIPT = re.compile("[\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]")
 
 

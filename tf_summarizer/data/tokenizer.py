@@ -17,7 +17,6 @@ from tf_summarizer.errors import InputError
 # T5 writes "it ended ." and its tokenizer is set to close such gaps. A dot that opens a word, as in ".5"
 # and ".NET", keeps its space. Python and RE2 read this alike, and it is replaced by its three groups.
 LOOSE_SPACE = r"( \.[0-9A-Za-z])| (') | ([.?!,]|n't|'(?:m|s|ve|re))"
-LINE_BREAK = "\u240a"  # stands for "\n", which most tokenizers turn into a space
 _OWN_MARKERS = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
 
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import tokenizers
 
-from tf_summarizer.data.tokenizer import LINE_BREAK, Tokenizer
+from tf_summarizer.data.detokenize import LINE_BREAK
+from tf_summarizer.data.tokenizer import Tokenizer
 
 NewTokens = dict[int, list[int]]  # each new id, and the old ids that are most like it
 _MOST_CHARACTERS = 256  # more than that is another language, which needs another model
@@ -25,14 +26,13 @@ def missing_characters(tokenizer: Tokenizer, characters: Counter[str]) -> list[s
 
 
 def _is_lost(tokenizer: Tokenizer, character: str) -> bool:
-    """Normalizing turns a line break into a space, and changes the value of "10²" and "1½"."""
+    """Normalizing turns a line break into a space, "10²" into "102" and "1½" into eleven halves."""
     if character == "\n":
         return "\n" not in tokenizer.decode(tokenizer.split(["a\na"])[0])
-    return (
-        unicodedata.category(character) == "No"
-        and character not in tokenizer.decode(tokenizer.split([character])[0])
-        and character not in tokenizer.unreadable(character)
-    )
+    # Ligatures and wide forms also change, but they mean the same afterwards.
+    changes_meaning = unicodedata.decomposition(character).startswith(("<super>", "<sub>", "<fraction>"))
+    is_changed = tokenizer.normalize(character) != character and character not in tokenizer.stand_ins
+    return changes_meaning and is_changed and not tokenizer.is_wordpiece
 
 
 def extended(tokenizer: Tokenizer, characters: Sequence[str]) -> tuple[Tokenizer, NewTokens]:

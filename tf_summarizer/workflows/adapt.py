@@ -9,7 +9,7 @@ from tf_summarizer.config.changes import check_same_shape
 from tf_summarizer.config.overrides import override
 from tf_summarizer.config.plain import flatten, with_values
 from tf_summarizer.evaluation.user_metrics import built_in_scores
-from tf_summarizer.workflows.run_directory import SET_AFTERWARDS, RunDirectory
+from tf_summarizer.workflows.run_directory import RunDirectory
 from tf_summarizer.workflows.warm_start import WarmStart
 
 if TYPE_CHECKING:
@@ -32,8 +32,10 @@ def _without_earlier_choices(task: "Task", directory: RunDirectory | None) -> Co
         )
         names = [name for name in _FROM_THE_DATA if own[name] == published[name]]
     else:
-        chosen = directory.notes().chosen
-        names = [name for name in _FROM_THE_DATA if chosen.get(name) not in (None, SET_AFTERWARDS)]
+        own, stored = flatten(config), flatten(directory.config())
+        names = [
+            name for name in _FROM_THE_DATA if directory.notes().is_ours(name) and own[name] == stored[name]
+        ]
     return with_values(config, {name: unset[name] for name in names})
 
 

@@ -14,7 +14,7 @@ from tf_summarizer.training.devices import compute_dtype
 from tf_summarizer.training.journal import read_metrics
 from tf_summarizer.workflows import tuning, verdict
 from tf_summarizer.workflows.decoding_trials import Trials, store_decode
-from tf_summarizer.workflows.run_directory import SET_AFTERWARDS, RunDirectory
+from tf_summarizer.workflows.run_directory import RunDirectory
 from tf_summarizer.workflows.validation import monitored_scorer
 
 log = logging.getLogger("tf_summarizer")
@@ -39,12 +39,12 @@ def conclude(task: Task, directory: RunDirectory, corpus: Corpus, metrics: Metri
     trials, reasons = Trials(task, best, corpus.validation, directory, metrics), {}
     evaluated = directory.predictions(f"step-{best}") or []
     if notes.ranked_with == trials.decode._shaping_text() and len(evaluated) == len(trials.records):
-        trials.remember(trials.decode, evaluated)
+        trials.start_from(evaluated)
 
-    keys = [key for key in tuning.SEARCHED if notes.chosen.get(f"decode.{key}") not in (None, SET_AFTERWARDS)]
+    keys = [key for key in tuning.SEARCHED if notes.is_ours(f"decode.{key}")]
     if keys and not trials.decode._samples:
         if obstacle := _obstacle(
-            corpus, len(trials.records), budget := _budget(task, trials, directory, last_step)
+            task, corpus, len(trials.records), budget := _budget(task, trials, directory, last_step)
         ):
             log.info("No search for decoding settings: %s.", obstacle)
         else:
@@ -61,14 +61,19 @@ def conclude(task: Task, directory: RunDirectory, corpus: Corpus, metrics: Metri
             "%s is missing or incomplete, so the starting model is left out of the comparison.",
             directory.path / "predictions" / "before.jsonl",
         )
-    verdict.report_verdict(records, before if is_whole else None, after, monitored_scorer(task), task.config)
+    split = "training" if corpus.validates_on_training else "validation"
+    verdict.report_verdict(
+        records, before if is_whole else None, after, monitored_scorer(task), task.config, split
+    )
     store_decode(task, directory, reasons, metrics, concluded_at=last_step)
     trials.forget()
 
 
-def _obstacle(corpus: Corpus, rows: int, budget: float) -> str | None:
-    if corpus.validation_scan and corpus.validation_scan.fingerprint == corpus.train_scan.fingerprint:
+def _obstacle(task: Task, corpus: Corpus, rows: int, budget: float) -> str | None:
+    if corpus.validates_on_training:
         return "the validation data is the training data"
+    if task.config.monitor._used_weights().keys() == {"bleu"}:
+        return "BLEU has no score for each row. `tf-summarizer tune RUN` searches by ROUGE"
     if rows < tuning.FEWEST_ROWS:
         return f"{rows} validation rows are too few to tell a gain from noise"
     if budget < rows:

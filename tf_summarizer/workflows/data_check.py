@@ -156,16 +156,15 @@ def _warnings(findings: dict[str, Any], config: Config, pretrained: Pretrained) 
                 f"{lengths['rows_cut']:.0%} of {side} are cut at {lengths['limit']} tokens. "
                 + _more_room(key, lengths, config, pretrained)
             )
-        if lengths["unknown_rate"] > 0.02:
-            warnings.append(
-                f"{lengths['unknown_rate']:.0%} of the tokens in {side} are unknown to the tokenizer. "
-                "Choose a model.pretrained that knows this language."
-            )
-        elif lengths["unknown_characters"]:
-            characters = shown(lengths["unknown_characters"])
+        if characters := lengths["unknown_characters"]:
             remedy = _ABOUT_ADDING if config.data.extend_vocabulary else ""
+            if lengths["unknown_rate"] > 0.02 and sum(map(str.isalpha, characters)) > len(characters) / 2:
+                remedy = (
+                    f" {lengths['unknown_rate']:.0%} of the tokens are unknown to the tokenizer, so choose a "
+                    "model.pretrained that knows this language."
+                )
             warnings.append(
-                f"The tokenizer cannot read these characters in the {side}: {characters}.{remedy}"
+                f"The tokenizer cannot read these characters in the {side}: {shown(characters)}.{remedy}"
             )
     if findings["duplicates"] > 0.05 * findings["kept"]:
         warnings.append(

@@ -4,12 +4,12 @@ import dataclasses
 import logging
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from tf_summarizer.config import Config
+from tf_summarizer.config import Config, Decode
 from tf_summarizer.config.plain import flatten, with_values
 from tf_summarizer.config.schema import Fallback
 from tf_summarizer.data.reading import Record
@@ -100,9 +100,22 @@ def choose(
             )
         ]
     )
+    if "decode.max_length" in reasons:
+        roomy = dataclasses.replace(config, decode=above_minimum(config.decode, pretrained))
+        reasons |= {"decode.max_length": "room above your decode.min_length"} if roomy != config else {}
+        config = roomy
     # A fallback that stays is now this run's own value.
     settled = {name: int(value) for name, value in flatten(config).items() if isinstance(value, Fallback)}
     return spec.resolve(with_values(config, settled), pretrained), reasons
+
+
+def above_minimum(decode: Decode, pretrained: Pretrained) -> Decode:
+    """For a `max_length` that we chose: it must not cut off the `min_length` that a user asks for."""
+    minimum, maximum = decode.min_length or 0, decode.max_length or 0
+    if minimum < maximum:
+        return decode
+    needed = min(math.ceil(1.5 * minimum), pretrained.writer.max_length - 1)
+    return dataclasses.replace(decode, max_length=max(maximum, needed))
 
 
 def _rounded_up(length: float) -> int:
@@ -174,15 +187,26 @@ def _amount(config: Config, need: float, steps_per_epoch: int) -> Iterator[Choic
         yield "train.eval_every", gap, "an epoch is too long to wait for a first score"
 
 
-def as_stored(config: Config, stored: Config, chosen: Iterable[str]) -> Config:
-    """For a resume: what `config` leaves unset keeps the value that the run has."""
-    given, kept, defaults = flatten(config), flatten(stored), flatten(Config())
+def keys_set_in(config: Config) -> set[str]:
+    """The keys outside `model` that are known to be the user's: neither unset, nor at a plain default."""
+    defaults = flatten(Config())
+    return {
+        name
+        for name, value in flatten(config).items()
+        if not (name.startswith("model.") or is_unset(value))
+        and (value != defaults[name] or is_unset(defaults[name]))
+    }
+
+
+def as_stored(config: Config, stored: Config, chosen: Collection[str]) -> Config:
+    """For a resume: what `config` leaves to us keeps the value that the run has."""
+    kept, theirs = flatten(stored), keys_set_in(config)
     inherited = [
         name
-        for name, value in given.items()
+        for name, value in flatten(config).items()
         if isinstance(value, Fallback)
         or (value is None and (name.startswith("decode.") or name == "train.learning_rate"))
-        or (name in chosen and value == defaults[name] and (value is None or name.startswith("decode.")))
+        or (name in chosen and name not in theirs)
     ]
     return with_values(config, {name: kept[name] for name in inherited})
 

@@ -50,7 +50,12 @@ class Trials:
             + hashlib.sha256(json.dumps([self._identity, decode._shaping_text()]).encode()).hexdigest()[:16]
         )
 
-    def remember(self, decode: Decode, results: Sequence[Result]) -> None:
+    def start_from(self, evaluated: Sequence[Result]) -> None:
+        """Reuse the monitor's results, unless an earlier try has stored this trial already."""
+        if self._directory.predictions(self._name(self.decode)) is None:
+            self._remember(self.decode, evaluated)
+
+    def _remember(self, decode: Decode, results: Sequence[Result]) -> None:
         self._directory.write_predictions(self._name(decode), (result.to_dict() for result in results))
 
     def results(self, decode: Decode, count: int) -> list[Result]:
@@ -59,7 +64,7 @@ class Trials:
         if missing := self.records[len(known) : count]:
             with self._setup.adapted(), progress_bar("Trying a setting", len(missing)) as bar:
                 known += self._setup.task.predict(missing, decode, bar.update)
-            self.remember(decode, known)
+            self._remember(decode, known)
         return known[:count]
 
     def _score(self, decode: Decode, count: int) -> tuple[list[float], list[int]]:
@@ -93,6 +98,8 @@ def rank_again(task: Task, directory: RunDirectory, metrics: Metrics) -> dict[st
     kept = {name: variable.numpy() for name, variable in weights.items()}
     validation = Validation(task, directory.validation_records(), metrics)
     monitor = task.config.monitor._limited_to([*built_in_scores(task.config), *metrics])
+    # If this is killed, the stored predictions are under two different settings, and the notes must say so.
+    directory.store_decode(directory.config().decode, {}, ranked_with=None)
     log.info("The decoding settings changed, so the best checkpoints are scored again.")
     try:
         for step in checkpoints.saved_steps(directory.path / "best"):

@@ -20,7 +20,7 @@ from tf_summarizer.results import Result, Table, html_table
 from tf_summarizer.system.console import on_screen, progress_bar
 from tf_summarizer.system.memory import FOR_DECODING, needing_memory
 from tf_summarizer.workflows import adapt, fit
-from tf_summarizer.workflows.loading import open_checkpoint
+from tf_summarizer.workflows.loading import open_checkpoint, with_room
 from tf_summarizer.workflows.run_directory import SET_AFTERWARDS, RunDirectory
 
 if TYPE_CHECKING:
@@ -112,7 +112,10 @@ class Run:
         return self._directory.validation_records()
 
     def _decode(self, keys: Mapping[str, Any]) -> Decode:
-        return self._task.resolve(dataclasses.replace(self.config.decode, **keys))
+        decode = dataclasses.replace(self.config.decode, **keys)
+        if "min_length" in keys and "max_length" not in keys:
+            decode = with_room(decode, self._directory, self._task.pretrained)
+        return self._task.resolve(decode)
 
     def _predict(self, records: Sequence[Record], decode: Decode, attention: bool = False) -> list[Result]:
         with progress_bar("Summarizing", len(records)) as bar:

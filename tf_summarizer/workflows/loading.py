@@ -4,16 +4,24 @@ import dataclasses
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from tf_summarizer.config import Config, Data
+from tf_summarizer.config import Config, Data, Decode
 from tf_summarizer.config.changes import check_same_shape
 from tf_summarizer.config.overrides import override
 from tf_summarizer.errors import InputError
 from tf_summarizer.families.registry import make_task, spec_of
+from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.system.startup import start_tensorflow
+from tf_summarizer.workflows.data_settings import above_minimum
 from tf_summarizer.workflows.run_directory import RunDirectory
 
 if TYPE_CHECKING:
     from tf_summarizer.families.task import Task
+
+
+def with_room(decode: Decode, directory: RunDirectory | None, pretrained: Pretrained) -> Decode:
+    """Raise a `max_length` that the run chose, if the user now asks for a longer `min_length`."""
+    is_ours = directory is not None and directory.notes().is_ours("decode.max_length")
+    return above_minimum(decode, pretrained) if is_ours else decode
 
 
 def open_checkpoint(
@@ -22,6 +30,8 @@ def open_checkpoint(
     """The task, and the step of its weights."""
     config, pretrained = override(directory.config(), overrides), directory.backbone()
     check_same_shape(directory.config().model, config.model, str(directory.path))
+    if config.decode.max_length == directory.config().decode.max_length:
+        config = dataclasses.replace(config, decode=with_room(config.decode, directory, pretrained))
     start_tensorflow()
     from tf_summarizer.models.roles import named_weights
     from tf_summarizer.training.checkpoints import load_weights

@@ -36,7 +36,8 @@ from tf_summarizer.training import journal, tracking
 
 log = logging.getLogger("tf_summarizer")
 FORMAT_VERSION = 1
-SET_AFTERWARDS = "set by the user after training"  # the reason of a key that no search may change
+# The reason given for a key that a user stored after training. No search may change it.
+SET_AFTERWARDS = "stored by you; `tune RUN --set` changes it"
 _BOOKKEEPING = ("format_version", "package_version", "checksum", "identity", "notes", "assets")
 _OWN_ENTRIES = (
     *("config.json", "assets", "checkpoints", "best", "set-aside"),
@@ -57,6 +58,10 @@ class Notes:
     ranked_with: dict[str, Any] | None = None  # the `decode` keys under which the best scores hold
     rescored: dict[str, float] = dataclasses.field(default_factory=dict)  # by step: replaces a saved score
     concluded_at: int | None = None  # the last step after which the decoding search ran to its end
+
+    def is_ours(self, key: str) -> bool:
+        """Whether we chose this key's value, and so may choose again."""
+        return self.chosen.get(key, SET_AFTERWARDS) != SET_AFTERWARDS
 
 
 def _checksum(stored: Mapping[str, Any]) -> str:

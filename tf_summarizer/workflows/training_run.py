@@ -33,7 +33,7 @@ from tf_summarizer.training.monitor import Progress
 from tf_summarizer.training.stages import Stages
 from tf_summarizer.workflows import data_check
 from tf_summarizer.workflows.conclusion import conclude, score_start
-from tf_summarizer.workflows.data_settings import as_stored, describe
+from tf_summarizer.workflows.data_settings import above_minimum, as_stored, describe, keys_set_in
 from tf_summarizer.workflows.decoding_trials import rank_again
 from tf_summarizer.workflows.first_weights import initialize, task_on_devices
 from tf_summarizer.workflows.job import Job
@@ -167,15 +167,15 @@ def _load_bertscorer(task: Task, directory: RunDirectory | None) -> Pretrained |
     return model
 
 
-def _plan_resume(config: Config, directory: RunDirectory) -> Plan:
-    stored, chosen, pretrained = directory.config(), directory.notes().chosen, directory.backbone()
-    check_same_shape(stored.model, config.model, str(directory.path))
-    config = spec_of(config.model).resolve(as_stored(config, stored, chosen), pretrained)
+def _plan_resume(given: Config, directory: RunDirectory) -> Plan:
+    stored, notes, pretrained = directory.config(), directory.notes(), directory.backbone()
+    check_same_shape(stored.model, given.model, str(directory.path))
+    config = spec_of(given.model).resolve(as_stored(given, stored, notes.chosen), pretrained)
     # A key that the user now sets is theirs from here on.
-    changed = {change.name for change in config_changes(stored, config)}
-    return Plan(
-        config, WarmStart(pretrained), {name: why for name, why in chosen.items() if name not in changed}
-    )
+    chosen = {name: reason for name, reason in notes.chosen.items() if name not in keys_set_in(given)}
+    if notes.is_ours("decode.max_length") and "decode.max_length" in chosen:
+        config = dataclasses.replace(config, decode=above_minimum(config.decode, pretrained))
+    return Plan(config, WarmStart(pretrained), chosen)
 
 
 def _with_current_scores(

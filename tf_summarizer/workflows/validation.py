@@ -91,7 +91,7 @@ class Validation:
         if metrics.get("swapped_source_loss_gap", 1) <= 0.01:
             found.append(
                 "The loss is no worse with the sources swapped, so the model ignores its input. "
-                "If this lasts, check the data's columns, and add --check-model-capacity to the same command."
+                "If this lasts, check the data's columns, and run train with --check-model-capacity."
             )
         if metrics["at_length_limit"] > 0.25:
             found.append(

@@ -25,6 +25,7 @@ def report_verdict(
     after: Sequence[Result],
     scorer: BertScorer | None,
     config: Config,
+    split: str = "validation",
 ) -> None:
     """Log the table and any warning. A run from an earlier release has no `before`."""
     systems: dict[str, Sequence[Result]] = {}
@@ -39,7 +40,7 @@ def report_verdict(
         for label, results in (systems | {_AFTER: after}).items()
     }
     tests = {label: evaluations[_AFTER].compare(evaluations[label])["rouge1"] for label in systems}
-    title = f"{len(records)} validation rows"
+    title = f"{len(records)} {split} rows"
     log.info(
         "\n%s\n",
         text_table([_row(title, label, each, tests.get(label)) for label, each in evaluations.items()]),
@@ -65,7 +66,7 @@ def _warnings(tests: dict[str, dict[str, Any]], rows: int, config: Config) -> li
     if (test := tests.get(_BEFORE)) and test["difference"] <= 0:
         warnings.append(
             "Training did not help: the model was at least as good before. To see whether it can learn from "
-            "this data at all, add --check-model-capacity to the same command."
+            "this data at all, run train with the same settings and --check-model-capacity."
         )
     elif test and test["p_value"] >= 0.05:
         warnings.append(
