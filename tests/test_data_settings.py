@@ -172,7 +172,7 @@ def test_no_trial_starts_after_the_deadline():
     [("x", "a b c", None), ("a b c", "a b", "did not help"), ("x", "x", "first sentences score as well")],
 )
 def test_the_verdict_warns_when_training_was_not_worth_it(before, after, warning, capsys):
-    records = tfs.read_records([("First a. Then comes the rest.", "a b c")] * 12)
+    records = tfs.read_records([("A start. Then comes the rest.", "a b c")] * 12)
     texts = ([Result(id="", summary=text, stop_reason="end")] * 12 for text in (before, after))
     with on_screen():
         report_verdict(records, *texts, None, Config())

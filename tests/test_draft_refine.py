@@ -114,7 +114,7 @@ def test_the_cached_encoder_output_gives_the_same_loss(make):
         for example, extra in zip(examples, support.main_stage(task, examples).cached_fields(2), strict=True)
     ]
     assert totals(task, batch_of(joined)) == pytest.approx(totals(task, batch_of(examples[:])), rel=1e-5)
-    assert make("model.freeze_encoder=false").precompute(examples, 2) is None
+    assert support.main_stage(make("model.freeze_encoder=false"), examples).cached_fields(2) is None
 
 
 def test_the_decoder_starts_from_the_encoder_and_only_an_unfrozen_encoder_trains(make):
