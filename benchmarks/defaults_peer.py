@@ -36,7 +36,7 @@ def main(train: str, test: str, updates: str, out: str) -> None:
             folder,
             max_steps=int(updates),
             # Ours does both of these too. They save time, and are no part of what is compared.
-            bf16=torch.ops.mkldnn._is_mkldnn_bf16_supported(),
+            bf16=bool(torch.cpu.get_capabilities().get("avx512_bf16")),
             train_sampling_strategy="group_by_length",
             use_cpu=True,
             save_strategy="no",
