@@ -22,7 +22,8 @@ def _rows(file: str) -> list[dict[str, Any]]:
 
 
 def main(train: str, test: str, updates: str, out: str) -> None:
-    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(MODEL)
+    # With dropout on a CPU, the default attention does the same sums more slowly.
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(MODEL, attn_implementation="eager")
     tokenizer = transformers.AutoTokenizer.from_pretrained(MODEL)
     examples = [
         {

@@ -3,6 +3,7 @@ import os
 import pytest
 
 from tests import support
+from tf_summarizer.cli.running import run_command
 from tf_summarizer.system.startup import start_tensorflow
 
 
@@ -26,6 +27,17 @@ def pytest_configure():
     cpu = tf.config.list_physical_devices("CPU")[0]
     tf.config.set_visible_devices([], "GPU")
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+
+
+@pytest.fixture
+def call(capsys):
+    """Runs a command in this process, and gives its exit code, output and messages."""
+
+    def run(command, *arguments):
+        capsys.readouterr()
+        return run_command(command.main, [str(argument) for argument in arguments]), *capsys.readouterr()
+
+    return run
 
 
 @pytest.fixture(scope="session")

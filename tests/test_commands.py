@@ -8,16 +8,6 @@ import pytest
 import tf_summarizer as tfs
 from tests import support
 from tf_summarizer import check_data, evaluate, summarize, train
-from tf_summarizer.cli.running import run_command
-
-
-@pytest.fixture
-def call(capsys):
-    def run(command, *arguments):
-        capsys.readouterr()
-        return run_command(command.main, [str(argument) for argument in arguments]), *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture

@@ -13,22 +13,12 @@ from tests import support
 from tests.reading.support import write
 from tests.reading.test_read_guesses import SENTENCES
 from tf_summarizer import check_data, evaluate, summarize
-from tf_summarizer.cli.running import run_command
 from tf_summarizer.config.overrides import override
 from tf_summarizer.evaluation.rouge import ROUGE_NAMES
 
 FIXTURES = Path(__file__).parent / "fixtures"
 TEXTS = [" ".join(sentences) for sentences in SENTENCES]
 PERFECT = dict.fromkeys(ROUGE_NAMES, 100)
-
-
-@pytest.fixture
-def call(capsys):
-    def run(command, *arguments):
-        capsys.readouterr()
-        return run_command(command.main, [str(argument) for argument in arguments]), *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture
@@ -115,13 +105,15 @@ def test_a_run_tries_its_own_columns_and_then_the_usual_ones(call, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such file names")
-def test_a_run_that_read_lists_as_references_is_told_how_to_resume(folders, files, tmp_path):
+def test_a_run_that_read_lists_as_references_goes_on_that_way(folders, files, tmp_path, capsys):
     rows = [{"text": f"red river {number}", "summary": each} for number, each in enumerate(SENTENCES)]
     data = write(tmp_path / os.fsdecode(b"donn\xe9es.jsonl"), rows)
     settings = [f"data.train={data}", f"data.validation={data}", "monitor.bertscore_model=none"]
     config = support.config("seq2seq", folders, files, *settings, "train.max_steps=1")
     as_references = override(config, ["data.summary_list=references"])
     assert tfs.fit(as_references, tmp_path / "run").config.data.train == str(data)
-    with pytest.raises(tfs.InputError, match=r"read another way: set data\.summary_list .*references"):
+    assert tfs.fit(override(config, ["train.max_steps=2"]), tmp_path / "run").history()[-1]["step"] == 2
+    assert "goes on that way" in capsys.readouterr().err
+    write(data, rows[1:])
+    with pytest.raises(tfs.InputError, match=r"read another way: set data\.summary_list"):
         tfs.fit(config, tmp_path / "run")
-    assert tfs.fit(as_references, tmp_path / "run").step == 1

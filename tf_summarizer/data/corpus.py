@@ -67,11 +67,11 @@ class Scan:
         if isinstance(source, str) and source == "-":
             source = stream(source, config)
         # `records` reads the source again, which an iterator would not survive.
-        self._source = list(source) if isinstance(source, Iterator) else source
+        self.source = list(source) if isinstance(source, Iterator) else source
         self._config, self._by_corpus, self.report = config, by_corpus, ReadReport()
         self.keys, self._checks = array("q"), array("q")
         # A tf.data pipeline may shuffle or augment anew on each pass, so its first is kept.
-        entries = self._source if isinstance(self._source, list | tuple) else [self._source]
+        entries = self.source if isinstance(self.source, list | tuple) else [self.source]
         is_pipeline = any(hasattr(entry, "element_spec") for entry in entries)
         self._kept = list(self._stream(self.report)) if is_pipeline else None
         digest = hashlib.sha256()
@@ -88,8 +88,8 @@ class Scan:
 
     def _stream(self, report: ReadReport) -> Iterator[Record]:
         if not self._by_corpus:
-            return stream(self._source, self._config, report)
-        entries = self._source
+            return stream(self.source, self._config, report)
+        entries = self.source
         is_list = isinstance(entries, list | tuple) and not any(
             isinstance(each, Mapping | tuple) for each in entries
         )
@@ -103,7 +103,7 @@ class Scan:
         """The very records that the fingerprint stands for. Each is checked before it is handed out."""
         for check, record in itertools.zip_longest(self._checks, self._kept or self._stream(ReadReport())):
             if record is None or hash(_content(record)) != check:
-                name = f" in {self._source}" if isinstance(self._source, str | os.PathLike) else ""
+                name = f" in {self.source}" if isinstance(self.source, str | os.PathLike) else ""
                 raise InputError(f"The data{name} changed while it was being read. Run the command again.")
             yield record
 
@@ -156,16 +156,23 @@ class Corpus:
         sample = self.train_scan.sample()
         return [record for record in sample if document_key(record, self._seed) not in self._held_out]
 
+    @property
+    def guessed(self) -> set[str]:
+        """The `data` keys whose values the reader had to guess."""
+        scans = (self.train_scan, self.validation_scan)
+        return {key for scan in scans if scan for key in scan.report.guessed}
+
+    def read_again(self, config: Config) -> "Corpus":
+        """The same sources, under other `data` keys."""
+        return Corpus(config, self.train_scan.source, self.validation_scan and self.validation_scan.source)
+
     def other_readings(self) -> str:
         """Advice for a run whose files are unchanged, but were read otherwise when it began."""
-        guessed = {
-            key for scan in (self.train_scan, self.validation_scan) if scan for key in scan.report.guessed
-        }
         advice = {
             "encoding": "data.encoding to the encoding that the run's train.log names",
-            "summary_list": "data.summary_list as it was (to references, if the run's config lacks the key)",
+            "summary_list": "data.summary_list as it was",
         }
-        keys = ", or ".join(advice[key] for key in sorted(guessed))
+        keys = ", or ".join(advice[key] for key in sorted(self.guessed))
         return keys and f" If the files are the same, they are now read another way: set {keys}."
 
     def identity(self) -> dict[str, str]:

@@ -12,7 +12,8 @@ from typing import Any
 from tqdm import tqdm
 
 log = logging.getLogger("tf_summarizer")
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# A surrogate comes from a file name that is not UTF-8, and a strict stream would raise on it.
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def harmless(text: str) -> str:
