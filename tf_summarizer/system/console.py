@@ -21,6 +21,11 @@ def harmless(text: str) -> str:
     return _CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", text)
 
 
+def counted(count: int, noun: str) -> str:
+    """As in "1 step" and "2 steps"."""
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
 class _Screen(logging.Handler):
     """A record with `aside` waits for the next line or for success, so that a refusal stays one line."""
 

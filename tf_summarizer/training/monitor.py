@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from tf_summarizer.config import Monitor
+from tf_summarizer.system.console import counted
 
 
 @dataclass
@@ -36,7 +37,7 @@ class Progress:
 
     def stop_reason(self, monitor: Monitor, total_steps: int) -> str | None:
         if self.step >= total_steps:
-            return f"it reached its limit of {total_steps} steps"
+            return f"it reached its limit of {counted(total_steps, 'step')}"
         if monitor.patience is not None and self.since_best >= monitor.patience:
             return f"{self.since_best} evaluations in a row brought no new best (monitor.patience)"
         if (

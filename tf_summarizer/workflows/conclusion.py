@@ -8,7 +8,7 @@ from tf_summarizer.data.corpus import Corpus
 from tf_summarizer.evaluation.user_metrics import Metrics
 from tf_summarizer.families.task import Task
 from tf_summarizer.models.roles import named_weights
-from tf_summarizer.system.console import progress_bar
+from tf_summarizer.system.console import counted, progress_bar
 from tf_summarizer.training import checkpoints
 from tf_summarizer.training.devices import compute_dtype
 from tf_summarizer.training.journal import read_metrics
@@ -75,7 +75,7 @@ def _obstacle(task: Task, corpus: Corpus, rows: int, budget: float) -> str | Non
     if task.config.monitor._used_weights().keys() == {"bleu"}:
         return "BLEU has no score for each row. `tf-summarizer tune RUN` searches by ROUGE"
     if rows < tuning.FEWEST_ROWS:
-        return f"{rows} validation rows are too few to tell a gain from noise"
+        return f"a gain cannot be told from noise on {counted(rows, 'validation row')}"
     if budget < rows:
         return "it would take more than a fifth of so short a run. `tf-summarizer tune RUN` does it anyway"
     return None

@@ -23,7 +23,7 @@ from tf_summarizer.families.registry import spec_of
 from tf_summarizer.families.task import Task
 from tf_summarizer.models.roles import named_weights
 from tf_summarizer.pretrained.description import Pretrained
-from tf_summarizer.system.console import in_file, progress_bar
+from tf_summarizer.system.console import counted, in_file, progress_bar
 from tf_summarizer.system.memory import FOR_TRAINING, needing_memory
 from tf_summarizer.training.checkpoints import Checkpoints
 from tf_summarizer.training.devices import Devices, compute_dtype
@@ -105,8 +105,8 @@ def _describe_data(task: Task, corpus: Corpus) -> None:
     for label, scan in (("Training", train), ("Validation", corpus.validation_scan)):
         if scan is None:
             log.info(
-                "Validation data: none given, so a seeded slice of %d training rows is held out.",
-                len(corpus.validation),
+                "Validation data: none given, so a seeded slice of %s is held out.",
+                counted(len(corpus.validation), "training row"),
             )
             continue
         if scan.fingerprint == train.fingerprint and scan is not train:
@@ -130,7 +130,7 @@ def _describe_training(task: Task, corpus: Corpus, devices: Devices, stages: Sta
     log.info(
         f"Effective batch: {update_size(train, devices)} = batch {train.batch_size} x accumulation "
         f"{train.gradient_accumulation_steps} x replicas {devices.replicas}; "
-        f"{stages.total_steps} steps at a peak rate of "
+        f"{counted(stages.total_steps, 'step')} at a peak rate of "
         f"{train.learning_rate:g}, in {compute_dtype(train.precision).name}"
     )
 

@@ -12,6 +12,7 @@ from tf_summarizer.evaluation.baselines import baseline_texts, usual_sentence_co
 from tf_summarizer.evaluation.bertscore import BertScorer
 from tf_summarizer.evaluation.scoring import Evaluation, evaluate
 from tf_summarizer.results import Result
+from tf_summarizer.system.console import counted
 
 log = logging.getLogger("tf_summarizer")
 MOST_ROWS = 100
@@ -40,7 +41,7 @@ def report_verdict(
         for label, results in (systems | {_AFTER: after}).items()
     }
     tests = {label: evaluations[_AFTER].compare(evaluations[label])["rouge1"] for label in systems}
-    title = f"{len(records)} {split} rows"
+    title = counted(len(records), f"{split} row")
     log.info(
         "\n%s\n",
         text_table([_row(title, label, each, tests.get(label)) for label, each in evaluations.items()]),
@@ -70,8 +71,8 @@ def _warnings(tests: dict[str, dict[str, Any]], rows: int, config: Config) -> li
         )
     elif test and test["p_value"] >= 0.05:
         warnings.append(
-            f"Training may not have helped: on {rows} validation rows, its gain could be noise. For a surer "
-            "answer, train into a new --run-dir with more rows in --set data.validation=FILE."
+            f"Training may not have helped: on {counted(rows, 'validation row')}, its gain could be noise. "
+            "For a surer answer, train into a new --run-dir with more rows in --set data.validation=FILE."
         )
     if (test := tests.get(_LEAD)) and test["difference"] <= 0:
         file = shlex.quote(config.data.train) if isinstance(config.data.train, str) else "FILE"
