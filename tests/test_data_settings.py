@@ -70,6 +70,32 @@ def test_names_that_the_summaries_repeat_may_be_repeated(chosen):
     assert chosen(summaries)[0].decode.no_repeat_ngram_size == 6
 
 
+@pytest.mark.parametrize(
+    ("rows", "phrase", "size", "share"),
+    [
+        (1, 7, 3, 99),  # too rare to matter
+        (4, 5, 6, 99),  # a name: no short ban may misspell it
+        (4, 7, 6, 96),  # 8 of 3,000 tokens are blocked
+        (9, 7, 8, 99),  # 18 of them is too many
+        (12, 6, 8, 99),  # few tokens, but too many summaries
+    ],
+)
+def test_a_phrase_that_few_summaries_repeat_does_not_let_the_model_loop(chosen, rows, phrase, size, share):
+    words = support.WORDS
+    plain = [words[index] for turn in range(3) for at in range(5) for index in (at, 5 + (at + turn) % 5)]
+    looping = [*plain[: 29 - phrase], words[10], *plain[:phrase]]  # 30 tokens, as `plain` has
+    config, reasons = chosen([" ".join(looping)] * rows + [" ".join(plain)] * (100 - rows))
+    assert config.decode.no_repeat_ngram_size == size
+    assert reasons["decode.no_repeat_ngram_size"].startswith(f"{share}% ")
+
+
+def test_titles_get_no_reward_for_length(chosen):
+    titles, sentences = ([" ".join(support.WORDS[:length])] * 100 for length in (8, 9))
+    assert chosen(titles)[0].decode.length_penalty == 0
+    assert chosen(sentences)[0].decode.length_penalty == 1
+    assert chosen(titles, "decode.length_penalty=1")[0].decode.length_penalty == 1
+
+
 def test_a_users_value_wins_even_when_it_equals_the_old_default(chosen):
     own = [
         "train.epochs=3",

@@ -24,6 +24,8 @@ Choice = tuple[str, Any, str]  # a key, its value and the reason
 
 _BLOCKABLE = (3, 4, 6, 8, 12, 16, 24, 32)  # n-gram sizes, the strictest first
 _RARE = 0.01  # a share of the references that is too small to set a rule by
+_ENOUGH_ROWS = 100  # fewer references show their lengths only roughly
+_TITLE_TOKENS = 8
 _MOST_EPOCHS = 30
 _MOST_TARGET_TOKENS = 512
 _EVALUATION_GAP = 500
@@ -87,6 +89,8 @@ def choose(
             references = pretrained.writer.tokenizer.split([record["summary"] for record in sample])
             take(_target_length(pretrained, references))
             take(_output_rules(config, references))
+            take(_repeat_ban(references))
+            take(_title_penalty(config, references))
             take(_search(inner, pretrained))
         if not config.model._rows_by_corpus:
             take(_amount(config, spec.training_need(pretrained), steps_per_epoch))
@@ -135,18 +139,13 @@ def _source_length(spec: Spec, pretrained: Pretrained, sample: Sequence[Record])
 def _roomy_length(references: Sequence[Sequence[int]]) -> tuple[int, int]:
     """The length that nearly all references fit, and that with a margin for markers and for unseen rows."""
     usual = math.ceil(np.quantile(list(map(len, references)), 1 - _RARE))
-    return usual, _rounded_up(usual * (1.25 if len(references) >= 100 else 1.5) + 3)
+    return usual, _rounded_up(usual * (1.25 if len(references) >= _ENOUGH_ROWS else 1.5) + 3)
 
 
 def _target_length(pretrained: Pretrained, references: Sequence[Sequence[int]]) -> Iterator[Choice]:
     usual, roomy = _roomy_length(references)
     limit = min(roomy, pretrained.writer.max_length, _MOST_TARGET_TOKENS)
     yield "data.max_target_length", limit, f"99% of the summaries have at most {usual} tokens"
-
-
-def _repeats(ids: Sequence[int], size: int) -> bool:
-    grams = [tuple(ids[start : start + size]) for start in range(len(ids) - size + 1)]
-    return len(set(grams)) < len(grams)
 
 
 def _output_rules(config: Config, references: Sequence[Sequence[int]]) -> Iterator[Choice]:
@@ -156,15 +155,35 @@ def _output_rules(config: Config, references: Sequence[Sequence[int]]) -> Iterat
     short = int(np.quantile(list(map(len, references)), _RARE, method="lower"))
     minimum = 0 if config.model._translates else min(short * 3 // 4, config.decode.max_length or longest)
     yield "decode.min_length", minimum, f"99% of the summaries have at least {short} tokens"
+
+
+def _repeats(ids: Sequence[int], size: int) -> int:
+    """How many of these tokens a ban on repeated n-grams of this size would block."""
+    grams = [tuple(ids[start : start + size]) for start in range(len(ids) - size + 1)]
+    return len(grams) - len(set(grams))
+
+
+def _repeat_ban(references: Sequence[Sequence[int]]) -> Iterator[Choice]:
+    """A short ban misspells repeated names. A long one mostly forces other words, so it may bind more often.
+
+    That matters for long references, which repeat a phrase now and then, and whose models loop the most.
+    """
+    key, tokens = "decode.no_repeat_ngram_size", sum(map(len, references))
     for size in _BLOCKABLE:
-        if sum(_repeats(ids, size) for ids in references) <= _RARE * len(references):
-            yield (
-                "decode.no_repeat_ngram_size",
-                size,
-                f"99% of the summaries repeat no {size} tokens in a row",
-            )
+        blocked = [_repeats(ids, size) for ids in references]
+        broken = np.count_nonzero(blocked) / len(references)
+        if broken <= _RARE or (size >= 6 and broken <= 0.1 and sum(blocked) <= 0.005 * tokens):
+            share = math.floor(100 * (1 - max(broken, _RARE)))
+            yield key, size, f"{share}% of the summaries repeat no {size} tokens in a row"
             return
-    yield "decode.no_repeat_ngram_size", 0, "off, since the summaries repeat long phrases"
+    yield key, 0, "off, since the summaries repeat long phrases"
+
+
+def _title_penalty(config: Config, references: Sequence[Sequence[int]]) -> Iterator[Choice]:
+    """By its mean score for a token, a sentence copied from the document beats any title of a few words."""
+    usual = math.ceil(np.median(list(map(len, references))))
+    if usual <= _TITLE_TOKENS and len(references) >= _ENOUGH_ROWS and not config.model._translates:
+        yield "decode.length_penalty", 0.0, f"no reward for length: the usual summary has {usual} tokens"
 
 
 def _search(spec: Spec, pretrained: Pretrained) -> Iterator[Choice]:
