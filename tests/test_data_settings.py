@@ -68,6 +68,8 @@ def test_names_that_the_summaries_repeat_may_be_repeated(chosen):
     name = "red green blue river"  # four tokens, as "#Person1#" is several
     summaries = [f"{name} {word} tiger {name}" for word in support.WORDS[8:]]
     assert chosen(summaries)[0].decode.no_repeat_ngram_size == 6
+    longer = f"{name} {support.WORDS[8]} tiger {name} {support.WORDS[8]} tiger"  # repeats six
+    assert chosen([summaries[0]] * 98 + [longer] * 2)[0].decode.no_repeat_ngram_size == 8
 
 
 @pytest.mark.parametrize(

@@ -164,15 +164,17 @@ def _repeats(ids: Sequence[int], size: int) -> int:
 
 
 def _repeat_ban(references: Sequence[Sequence[int]]) -> Iterator[Choice]:
-    """A short ban misspells repeated names. A long one mostly forces other words, so it may bind more often.
+    """Long references repeat a phrase now and then, but their models loop, so a long ban may break a few.
 
-    That matters for long references, which repeat a phrase now and then, and whose models loop the most.
+    A ban misspells a repeated name. So short ones stay strict, as do all if most references repeat trigrams.
     """
     key, tokens = "decode.no_repeat_ngram_size", sum(map(len, references))
+    repeats_names = sum(_repeats(ids, 3) > 0 for ids in references) > len(references) / 2
     for size in _BLOCKABLE:
         blocked = [_repeats(ids, size) for ids in references]
         broken = np.count_nonzero(blocked) / len(references)
-        if broken <= _RARE or (size >= 6 and broken <= 0.1 and sum(blocked) <= 0.005 * tokens):
+        is_mild = size >= 6 and not repeats_names and broken <= 0.1 and sum(blocked) <= 0.005 * tokens
+        if broken <= _RARE or is_mild:
             share = math.floor(100 * (1 - max(broken, _RARE)))
             yield key, size, f"{share}% of the summaries repeat no {size} tokens in a row"
             return
