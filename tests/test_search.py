@@ -30,7 +30,8 @@ def decode(settings, tables=TABLES, markers=MARKERS, lengths=None, seeds=None):
 
     count = len(tables)
     found = run(tables, np.int32(lengths or [99] * count), np.int32(seeds or range(count)))
-    return [[token for token in row[1:] if token >= 0] for row in found.tokens.numpy().tolist()], found
+    rows = found.tokens.numpy().reshape(-1, settings.max_length + 1).tolist()
+    return [[token for token in row[1:] if token >= 0] for row in rows], found
 
 
 def log_probability(table, tokens):
@@ -126,3 +127,23 @@ def test_sampling_has_the_worked_distribution(options, expected):
 def test_the_most_extreme_draws_take_no_forbidden_token():
     logits, draws = tf.constant([[-1e9, 0.3, 0.1, -1e9]] * 2), tf.constant([0, 1 - 2.0**-23])
     assert sample(logits, draws, Settings(1, temperature=1.0)).numpy().tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("xla", [False, True])
+def test_each_of_several_drafts_follows_its_own_past_and_the_rules(xla):
+    settings = Settings(max_length=6, min_length=2, no_repeat_ngram_size=2, xla=xla).for_drafts(5, seed=0)
+    texts, found = decode(settings)
+    expected = [log_probability(TABLES[index // 5], text) / len(text) for index, text in enumerate(texts)]
+    np.testing.assert_allclose(np.ravel(found.score), expected, rtol=1e-4)
+    assert np.ravel(found.capped).tolist() == [text[-1] != END for text in texts]
+    assert all(len(text) > 2 and END not in text[:-1] and START not in text for text in texts)
+    assert all(len(set(itertools.pairwise(text))) == len(text) - 1 for text in texts)
+    assert len(set(map(tuple, texts[:5]))) > 1 and len(set(map(len, texts))) > 1
+    assert decode(settings, TABLES[7:8])[0] == texts[35:40]
+
+
+def test_drafts_open_with_each_token_as_often_as_the_model_would():
+    texts, _ = decode(Settings(max_length=1).for_drafts(50, seed=3))
+    weights = np.exp(TABLES[:, 0, 1:] / 0.7)
+    counts = [np.bincount(row, minlength=VOCABULARY)[1:] for row in np.reshape(texts, (-1, 50))]
+    np.testing.assert_allclose(counts, 50 * weights / weights.sum(1, keepdims=True), atol=1)

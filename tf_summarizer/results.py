@@ -26,7 +26,8 @@ class Result:
     summary: str
     stop_reason: str
     unread_tokens: int = 0
-    draft: str | None = None  # the text before refinement
+    draft: str | None = None  # the search's own text, before choosing and refining
+    reasons: dict[str, float] | None = None  # why another draft was chosen: its expected gain in ROUGE
     sentences: list[str] | None = None  # an extract's sentences, in the document's order
     indices: list[int] | None = None  # their places among all its sentences
     sentence_scores: list[float | None] | None = None  # for all its sentences; None for one that went unread

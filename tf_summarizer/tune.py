@@ -23,13 +23,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     names = [assignment.partition("=")[0].strip() for assignment in options.set]
     wanted = override(RunDirectory(options.run).config(), options.set).decode
     keys = [name.removeprefix("decode.") for name in names if name.startswith("decode.")]
-    if keys and options.data:
+    if keys and options.data and wanted.candidates == 1:
         parser.error("--set decode.* stores your values with no search, so leave out --data")
     run = load_run(
         options.run, overrides=[each for each in options.set if not each.strip().startswith("decode.")]
     )
     trials = run.tune(options.data, **{key: getattr(wanted, key) for key in keys})
-    decode = run.config.decode._shaping_text()
+    decode = run.config.decode._shaping_text() | {"candidates": run.config.decode.candidates}
     if options.json:
         print(json.dumps({"decode": decode, "trials": trials}))
     else:

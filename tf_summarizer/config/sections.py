@@ -227,6 +227,7 @@ class Decode(Section):
         None, "Below 1, sample from the likeliest tokens with this mass.", above=0, most=1
     )
     seed: int = key(0, "Fixes sampling, together with the document's own text.", least=0, below=2**31)
+    candidates: int = key(1, "Drafts that a learned ranker chooses among; 1 is off.", least=1, most=64)
     refine_margin: float = key(
         0.4, "Probability by which a new token must beat the draft's.", least=0, most=1
     )
@@ -252,15 +253,20 @@ class Decode(Section):
         return bool(self.temperature or self.top_k or self.top_p not in (None, 1))
 
     def _shaping_text(self) -> dict[str, Any]:
-        """The keys that can change what is written."""
-        others = ("batch_size", "xla", "flag_unsupported")
+        """The keys that can change what the monitor scores."""
+        others = ("batch_size", "xla", "flag_unsupported", "candidates")
         return {name: value for name, value in dataclasses.asdict(self).items() if name not in others}
+
+    def _unranked(self) -> "Decode":
+        """For comparing checkpoints and settings: the ranker is learned after both are chosen."""
+        return dataclasses.replace(self, candidates=1)
 
     def _greedy(self) -> "Decode":
         """The likeliest token each time, with no rule to help."""
         return dataclasses.replace(
             self,
             beam_size=1,
+            candidates=1,
             min_length=0,
             no_repeat_ngram_size=0,
             temperature=0.0,

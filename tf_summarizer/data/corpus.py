@@ -151,6 +151,15 @@ class Corpus:
         pairs = zip(self.train_scan.keys, self.train_scan.records(), strict=True)
         return (record for key, record in pairs if key not in self._held_out)
 
+    def unseen(self, most: int) -> list[Record]:
+        """Validation records, beyond the monitor's sample if there are more, that training never saw."""
+        if self.validation_scan is None:
+            return self.validation
+        trained = set(self.train_scan.keys)
+        pairs = zip(self.validation_scan.keys, self.validation_scan.records(), strict=True)
+        unseen = ((key, record) for key, record in pairs if key not in trained)
+        return [record for _, record in heapq.nsmallest(most, unseen, key=lambda pair: pair[0])]
+
     def sample(self) -> list[Record]:
         """A seeded sample of the training records."""
         sample = self.train_scan.sample()

@@ -1,6 +1,7 @@
 """Which tokens the search may take next."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -34,6 +35,23 @@ class Settings:
     top_k: int = 0
     top_p: float = 1.0
     xla: bool = False
+    drafts: int | None = None  # sample this many texts for each document, and return them all
+    seed: int = 0  # of those
+
+    @classmethod
+    def of(cls, decode: Any) -> "Settings":
+        """From a resolved `decode` section."""
+        return cls(
+            **{
+                each.name: getattr(decode, each.name)
+                for each in fields(cls)
+                if each.name not in ("drafts", "seed")
+            }
+        )
+
+    def for_drafts(self, count: int, seed: int) -> "Settings":
+        """The same rules, for sampling varied texts that still read well."""
+        return replace(self, drafts=count, seed=seed, temperature=0.7, top_k=20, top_p=1.0)
 
     @property
     def samples(self) -> bool:
@@ -41,7 +59,7 @@ class Settings:
 
     @property
     def beams(self) -> int:
-        return 1 if self.samples else self.beam_size
+        return self.drafts or (1 if self.samples else self.beam_size)
 
     def length_divisor(self, length: tf.Tensor | int) -> tf.Tensor:
         length = tf.cast(length, tf.float32)

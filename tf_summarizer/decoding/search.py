@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
 from tf_summarizer.context import uniform_by_row
@@ -12,9 +13,12 @@ from tf_summarizer.decoding.rules import NEVER, Settings, SpecialTokens, forbid,
 # `parents` says which of the last step's beams each beam continues. The first axis of every tensor
 # in the cache is the document, so that finished documents can be dropped from it.
 Step = Callable[[tf.Tensor, tf.Tensor, tf.Tensor, Any], tuple[tf.Tensor, Any]]
+_LEAST_LIKELY = -100.0  # a floor for one token's log-probability, so that a sum never reaches NEVER
 
 
 class Found(NamedTuple):
+    """When a search draws several samples for each document, each field has their axis after B."""
+
     tokens: tf.Tensor  # [B, 1 + max_length]: the start marker, the text, its end marker, then -1
     score: tf.Tensor  # [B]: log-probability divided by the length penalty
     capped: tf.Tensor  # [B]: whether the length limit ended it
@@ -25,7 +29,7 @@ class _Beams(NamedTuple):
 
     document: tf.Tensor  # [B]: the row of the input
     min_length: tf.Tensor  # [B]
-    draws: tf.Tensor  # [B, max_length]
+    draws: tf.Tensor  # [B, beams, max_length]
     history: tf.Tensor  # [B, beams, 1 + max_length]
     totals: tf.Tensor  # [B, beams]: log-probabilities
     parents: tf.Tensor  # [B, beams]
@@ -53,7 +57,8 @@ def _candidates(
         settings.no_repeat_ngram_size,
     )
     if settings.samples:
-        tokens = sample(allowed, tf.gather(beams.draws, position, axis=1), settings)[:, None]
+        draws = tf.reshape(tf.gather(beams.draws, position, axis=2), [-1])
+        tokens = sample(allowed, draws, settings)[:, None]
         scores = tf.gather(allowed, tokens, batch_dims=1)
     else:
         # One more than the beams, since one of them may be the end marker.
@@ -118,8 +123,56 @@ def _advance(
     ), found
 
 
+def _advance_samples(
+    logits: tf.Tensor,
+    beams: _Beams,
+    found: Found,
+    position: tf.Tensor,
+    special_tokens: SpecialTokens,
+    settings: Settings,
+) -> tuple[_Beams, Found]:
+    """Each beam is a sample that continues itself. Its `ended` is its own score, once it has one."""
+    scores, tokens = (
+        tf.reshape(each, [-1, settings.beams])
+        for each in _candidates(logits, beams, position, special_tokens, settings)
+    )
+    is_open, at_limit = beams.ended <= NEVER, position + 1 >= settings.max_length
+    is_next = tf.equal(tf.range(settings.max_length + 1), position + 1)
+    history = tf.where(is_next & is_open[..., None], tokens[..., None], beams.history)
+    totals = beams.totals + tf.where(is_open, tf.maximum(scores, _LEAST_LIKELY), 0.0)
+    is_end = tf.equal(tokens, special_tokens.end)
+    ended = tf.where(
+        is_open & (is_end | at_limit), totals / settings.length_divisor(position + 1), beams.ended
+    )
+    capped = at_limit & is_open & (special_tokens.end_at_limit | ~is_end)
+    new = Found(history, ended, capped)
+    found = Found(
+        *(_replace_rows(*pair, beams.document, ~beams.done) for pair in zip(found, new, strict=True))
+    )
+    return beams._replace(
+        history=history,
+        totals=totals,
+        parents=tf.broadcast_to(tf.range(settings.beams), tf.shape(totals)),
+        ended=ended,
+        done=tf.reduce_all(ended > NEVER, 1),
+    ), found
+
+
+def _draws(seeds: tf.Tensor, settings: Settings) -> tf.Tensor:
+    """The numbers from 0 to 1 that pick each sampled token, [B, beams, max_length]."""
+    rows, width = tf.shape(seeds)[0], settings.beams
+    if not settings.samples:
+        return tf.zeros([rows, width, 0])
+    if settings.drafts is None:
+        return uniform_by_row(seeds, settings.max_length)[:, None]
+    # Evenly spaced draws, dealt out anew at each position, give fewer duplicates and no freak token.
+    random = np.random.default_rng(settings.seed)
+    order = np.stack([random.permutation(width) for _ in range(settings.max_length)], 1)
+    return tf.tile(((order + 0.5) / width).astype(np.float32)[None], [rows, 1, 1])
+
+
 def _replace_rows(table: tf.Tensor, new: tf.Tensor, rows: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
-    wanted = wanted[:, None] if table.shape.rank == 2 else wanted
+    wanted = tf.reshape(wanted, [-1] + [1] * (table.shape.rank - 1))
     return tf.tensor_scatter_nd_update(table, rows[:, None], tf.where(wanted, new, tf.gather(table, rows)))
 
 
@@ -147,18 +200,19 @@ def search(
         document=tf.range(rows),
         # Forcing a summary to outgrow its source would only produce filler.
         min_length=tf.where(source_lengths < settings.min_length, 0, settings.min_length),
-        draws=uniform_by_row(seeds, limit) if settings.samples else tf.zeros([rows, 0]),
+        draws=_draws(seeds, settings),
         history=tf.tile(blank[None, None], [rows, width, 1]),
-        totals=tf.tile([[0.0] + [NEVER] * (width - 1)], [rows, 1]),
+        totals=tf.tile([[0.0] + [0.0 if settings.samples else NEVER] * (width - 1)], [rows, 1]),
         parents=tf.zeros([rows, width], tf.int32),
         ended=tf.fill([rows, width], NEVER),
         done=tf.zeros([rows], tf.bool),
     )
-    found = Found(tf.tile(blank[None], [rows, 1]), tf.fill([rows], NEVER), tf.ones([rows], tf.bool))
+    advance, shape = (_advance, [rows]) if settings.drafts is None else (_advance_samples, [rows, width])
+    found = Found(tf.broadcast_to(blank, [*shape, limit + 1]), tf.fill(shape, NEVER), tf.ones(shape, tf.bool))
 
     def body(position: tf.Tensor, beams: _Beams, cache: Any, found: Found) -> tuple:
         logits, cache = step(beams.history, beams.parents, position, cache)
-        beams, found = _advance(logits, beams, found, position, special_tokens, settings)
+        beams, found = advance(logits, beams, found, position, special_tokens, settings)
         if not settings.xla:
             beams, cache = _drop_finished(beams, cache)
         return position + 1, beams, cache, found

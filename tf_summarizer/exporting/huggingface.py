@@ -104,10 +104,13 @@ def _tokenizer(task: GeneratingTask, padding: int) -> dict[str, Any]:
 def write_huggingface(task: GeneratingTask, out: Path) -> Path:
     if task.options.adapter_size:
         raise InputError("transformers' T5 and BART have no place for adapters. Use --format savedmodel.")
-    if task.config.decode.long_documents != "truncate" or task.config.decode.whole_sentences:
+    decode = task.config.decode
+    if decode.long_documents != "truncate" or decode.whole_sentences:
         log.warning(
             "transformers has no decode.long_documents or decode.whole_sentences, so they are left out."
         )
+    if decode.candidates > 1:
+        log.warning("transformers has no ranker, so it gives the first draft. --format savedmodel keeps it.")
     architecture = {name: value for name, value in task.pretrained.architecture.items() if name not in _STALE}
     model_type, generation = task.pretrained.model_type, _generation(task)
     padding = architecture.get("pad_token_id", model_type.pad_token)

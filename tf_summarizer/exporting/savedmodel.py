@@ -94,15 +94,14 @@ def _writer(task: GeneratingTask, module: tf.Module) -> Summarize:
     module.target_tokenizer = (
         module.tokenizer if task.pretrained.target is None else GraphTokenizer(task.target_tokenizer)
     )
-    search, read = task.search(decode), _marked_sources if task.spec.marks_sentences else _whole_sources
+    read = _marked_sources if task.spec.marks_sentences else _whole_sources
 
     def summarize(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         ids, unread = read(task, module.tokenizer, texts)
         source, lengths = ids.to_tensor(-1), tf.cast(ids.row_lengths(), tf.int32)
-        found = search(source, lengths, tf.zeros_like(lengths))
-        longest = tf.reduce_max(tf.reduce_sum(tf.cast(found.tokens >= 0, tf.int32), 1))
-        *_, tokens = task.rewrite(source, found.tokens[:, : tf.maximum(longest, 2)], decode).values()
-        return module.target_tokenizer.decode(tokens, texts), found.capped, unread
+        written = task.write_batch(source, lengths, tf.zeros_like(lengths), decode)
+        *_, tokens = written.passes.values()
+        return module.target_tokenizer.decode(tokens, texts), written.capped, unread
 
     return summarize
 

@@ -3,9 +3,10 @@
 import dataclasses
 import functools
 import gc
+import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -18,6 +19,7 @@ from tf_summarizer.data.cache import Example
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.sentences import without_unfinished_sentence
 from tf_summarizer.data.tokenizer import Encoded
+from tf_summarizer.decoding.ranking import REASONS, Drafts, draft_features
 from tf_summarizer.decoding.rules import Settings, SpecialTokens
 from tf_summarizer.decoding.search import Found, cache_slots, search
 from tf_summarizer.decoding.uncached import Uncached
@@ -42,6 +44,15 @@ _TOKENS_PER_ROW = 256  # longer sources get smaller batches, which bounds memory
 _SEARCHES_KEPT = 8  # each is a graph of the whole model
 
 
+Value = TypeVar("Value")
+
+
+class Written(NamedTuple):
+    passes: ByPass  # ids [B, L]; the last pass's are the summary
+    capped: tf.Tensor  # [B]
+    leads: tf.Tensor | None = None  # [B, len(REASONS)]: the chosen draft's over the first
+
+
 def seed_of(values: np.ndarray, seed: int) -> int:
     """A seed that depends on an input alone, and not on its place in a batch."""
     return zlib.crc32(values.tobytes(), seed) >> 1
@@ -57,6 +68,7 @@ class GeneratingTask(Task[Options, Model]):
     def __init__(self, config: Config, pretrained: Pretrained, spec: Spec) -> None:
         self.target_tokenizer = pretrained.writer.tokenizer
         self._searches: dict[Settings, Callable[..., Found]] = {}
+        self._tracing = threading.Lock()  # two batches run at once, and must not trace a search twice
         super().__init__(config, pretrained, spec)
         self._check_length("data.max_target_length", config.data.max_target_length, self._target_positions())
 
@@ -147,6 +159,14 @@ class GeneratingTask(Task[Options, Model]):
             found.tokens for _, found in overlapped(lambda run: run(source, lengths, rows["seed"]), searches)
         ]
 
+    def _training_drafts(self, source: np.ndarray, count: int | None = None) -> np.ndarray:
+        """For an objective that learns from the model's own text: greedy [B, L], or samples [B, count, L]."""
+        # No `decode` key is used, since those may change while a run goes on.
+        settings = Settings(max_length=self.config.data.max_target_length - 1)
+        run = self._traced_search(settings.for_drafts(count, self.config.train.seed) if count else settings)
+        lengths = (source >= 0).sum(1, dtype=np.int32)
+        return run(source[:, : lengths.max()], lengths, np.zeros_like(lengths)).tokens.numpy()
+
     def perfect_output(self, record: Record) -> str | None:
         (target,), tokenizer = self._targets([record]), self.target_tokenizer
         return None if tokenizer.unknown in target[1:-1] else tokenizer.decode(target, record["document"])
@@ -157,9 +177,9 @@ class GeneratingTask(Task[Options, Model]):
 
     def search(self, decode: Decode) -> Callable[..., Found]:
         """(inputs, source lengths, seeds) to what was found. It is traced once for all sizes."""
-        settings = Settings(
-            **{field.name: getattr(decode, field.name) for field in dataclasses.fields(Settings)}
-        )
+        return self._traced_search(Settings.of(decode))
+
+    def _traced_search(self, settings: Settings) -> Callable[..., Found]:
         model = self.model if hasattr(self.model, "step") else Uncached(self.model, self.vocabulary)
         special, ctx = self.special_tokens, Context(fixed_shapes=settings.xla)
 
@@ -169,15 +189,16 @@ class GeneratingTask(Task[Options, Model]):
                 lengths = tf.maximum(lengths, settings.min_length)
             return search(functools.partial(model.step, ctx=ctx), cache, lengths, seeds, special, settings)
 
-        traced = self._searches.pop(settings, None)
-        if traced is None:
-            if len(self._searches) >= _SEARCHES_KEPT:
-                del self._searches[next(iter(self._searches))]  # the one unused for longest
-                gc.collect()  # a graph is full of cycles
-            function = tf.function(run, autograph=False, jit_compile=settings.xla)
-            with without_collection():
-                traced = function.get_concrete_function(self._search_input(), PER_ROW, PER_ROW)
-        self._searches[settings] = traced
+        with self._tracing:
+            traced = self._searches.pop(settings, None)
+            if traced is None:
+                if len(self._searches) >= _SEARCHES_KEPT:
+                    del self._searches[next(iter(self._searches))]  # the one unused for longest
+                    gc.collect()  # a graph is full of cycles
+                function = tf.function(run, autograph=False, jit_compile=settings.xla)
+                with without_collection():
+                    traced = function.get_concrete_function(self._search_input(), PER_ROW, PER_ROW)
+            self._searches[settings] = traced
         return traced
 
     def generate(
@@ -201,29 +222,57 @@ class GeneratingTask(Task[Options, Model]):
         """What each sentence adds to a source."""
         return [len(ids) for ids in self.tokenizer.split([f" {sentence}" for sentence in sentences])]
 
-    def _write(
-        self, records: Sequence[Record], decode: Decode, on_progress: OnProgress, attention: bool
-    ) -> Iterator[tuple[int, Result]]:
-        """Each record's index and result, in any order."""
-        sources = self._sources(records)
-        widths = [bucket(len(source.ids)) if decode.xla else len(source.ids) for source in sources]
-        run_search = self.search(decode)
+    def drafts(self, source: Any, lengths: Any, seeds: Any, decode: Decode) -> Drafts:
+        """The search's own text, and then samples, up to `decode.candidates`."""
+        settings = Settings.of(decode)
+        first = self._traced_search(settings)(source, lengths, seeds)
+        others = self._traced_search(settings.for_drafts(decode.candidates - 1, decode.seed))
+        tokens, scores, capped = (
+            tf.concat([one[:, None], rest], 1)
+            for one, rest in zip(first, others(source, lengths, seeds), strict=True)
+        )
+        totals = scores * settings.length_divisor(tf.reduce_sum(tf.cast(tokens[..., 1:] >= 0, tf.int32), 2))
+        return Drafts(tokens, capped, draft_features(source, tokens, totals, capped))
 
-        def generate(indices: list[int]) -> tuple[ByPass, np.ndarray, ByPass]:
+    def write_batch(self, source: Any, lengths: Any, seeds: Any, decode: Decode) -> Written:
+        """Search, choose and rewrite, in a graph or outside one. `source` is [B, S]."""
+        if decode.candidates == 1 or not (self.ranker and self.ranker.weights):
+            found = self.search(decode)(source, lengths, seeds)
+            return Written(self.rewrite(source, _unpadded(found.tokens), decode), found.capped)
+        drafts = self.drafts(source, lengths, seeds, decode)
+        best, leads = self.ranker.choose(drafts)
+        tokens, capped = (tf.gather(each, best, batch_dims=1) for each in (drafts.tokens, drafts.capped))
+        *_, last = self.rewrite(source, _unpadded(tokens), decode).items()
+        return Written(dict([("draft", _unpadded(drafts.tokens[:, 0])), last]), capped, leads)
+
+    def in_batches(
+        self, sources: Sequence[Encoded], decode: Decode, work: Callable[[Any, Any, Any], Value]
+    ) -> Iterator[tuple[list[int], Value]]:
+        """Each batch's indices, and what `work` makes of its (sources, lengths, seeds)."""
+        widths = [bucket(len(source.ids)) if decode.xla else len(source.ids) for source in sources]
+
+        def run(indices: list[int]) -> Value:
             rows = [sources[index].ids for index in indices]
             if decode.xla:  # each batch size would be one more shape to compile
                 rows += rows[-1:] * ((1 << (len(rows) - 1).bit_length()) - len(rows))
             lengths = np.array([len(ids) for ids in rows], np.int32)
             seeds = np.array([seed_of(ids, decode.seed) for ids in rows], np.int32)
-            source = pad(rows, widths[indices[0]])
-            found = run_search(source, lengths, seeds)
-            tokens = found.tokens.numpy()
-            passes = self.rewrite(source, tokens[:, : max(2, (tokens >= 0).sum(1).max())], decode)
-            texts = {name: np.asarray(ids) for name, ids in passes.items()}
-            return texts, found.capped.numpy(), self._attention(source, texts) if attention else {}
+            return work(pad(rows, widths[indices[0]]), lengths, seeds)
 
-        batches = by_length(widths, decode.batch_size, decode.batch_size * _TOKENS_PER_ROW)
-        for indices, (texts, capped, maps) in overlapped(generate, batches):
+        return overlapped(run, by_length(widths, decode.batch_size, decode.batch_size * _TOKENS_PER_ROW))
+
+    def _write(
+        self, records: Sequence[Record], decode: Decode, on_progress: OnProgress, attention: bool
+    ) -> Iterator[tuple[int, Result]]:
+        """Each record's index and result, in any order."""
+        sources = self._sources(records)
+
+        def generate(source: np.ndarray, lengths: np.ndarray, seeds: np.ndarray) -> tuple[Written, ByPass]:
+            written = self.write_batch(source, lengths, seeds, decode)
+            written = written._replace(passes={name: np.asarray(ids) for name, ids in written.passes.items()})
+            return written, self._attention(source, written.passes) if attention else {}
+
+        for indices, ((texts, capped, leads), maps) in self.in_batches(sources, decode, generate):
             for row, index in enumerate(indices):
                 record = records[index]
                 passes = {
@@ -239,6 +288,7 @@ class GeneratingTask(Task[Options, Model]):
                         id=record["id"],
                         summary=list(passes.values())[-1],
                         draft=passes.get("draft"),
+                        reasons=None if leads is None else _reasons(leads[row].numpy()),
                         stop_reason="max_length" if capped[row] else "end",
                         unread_tokens=sources[index].unread,
                         attention=labelled or None,
@@ -253,6 +303,16 @@ class GeneratingTask(Task[Options, Model]):
             "tokens": written,
             "weights": weights[: len(written), : len(source)],
         }
+
+
+def _unpadded(tokens: tf.Tensor) -> tf.Tensor:
+    return tokens[:, : tf.maximum(tf.reduce_max(tf.reduce_sum(tf.cast(tokens >= 0, tf.int32), 1)), 2)]
+
+
+def _reasons(leads: np.ndarray) -> dict[str, float] | None:
+    """The largest first. None when the first draft was kept."""
+    ordered = sorted(zip(REASONS, leads.tolist(), strict=True), key=lambda pair: -pair[1])
+    return {reason: round(lead, 2) for reason, lead in ordered} if leads.any() else None
 
 
 def _trimmed(result: Result, language: str) -> Result:

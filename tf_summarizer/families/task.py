@@ -15,6 +15,7 @@ from tf_summarizer.config import Config, Decode
 from tf_summarizer.context import Context
 from tf_summarizer.data.cache import Example
 from tf_summarizer.data.reading import Record
+from tf_summarizer.decoding.ranking import Ranker
 from tf_summarizer.errors import InputError
 from tf_summarizer.evaluation.bertscore import BertScorer
 from tf_summarizer.evaluation.unsupported import unsupported
@@ -47,6 +48,7 @@ class Task(abc.ABC, Generic[Options, Model]):
     """A family's behaviour, under a resolved config. To the trainer, it is a `Loss`."""
 
     rows_at_once: int | None = None
+    ranker: Ranker | None = None  # the run's own, once it has learned one
 
     def __init__(self, config: Config, pretrained: Pretrained, spec: Spec) -> None:
         self.config, self.pretrained, self.spec = config, pretrained, spec
@@ -62,6 +64,7 @@ class Task(abc.ABC, Generic[Options, Model]):
             self._freeze_for_adapters()
         positions = getattr(self.model, "max_length", None)
         self._check_length("data.max_source_length", config.data.max_source_length, positions)
+        self._check_candidates(config.decode)
         self.check_decode(config.decode)
 
     # What a family must define. `GeneratingTask` has all but the first.
@@ -175,9 +178,13 @@ class Task(abc.ABC, Generic[Options, Model]):
         for task in (self, self.for_evaluation().task):
             task.config = dataclasses.replace(task.config, decode=task.resolve(decode))
 
+    def use_ranker(self, ranker: Ranker | None) -> None:
+        self.ranker = self.for_evaluation().task.ranker = ranker
+
     def resolve(self, decode: Decode) -> Decode:
         """`decode` with its unset keys filled in, and checked."""
         decode = self.spec.resolve(dataclasses.replace(self.config, decode=decode), self.pretrained).decode
+        self._check_candidates(decode)
         self.check_decode(decode)
         return decode
 
@@ -226,6 +233,10 @@ class Task(abc.ABC, Generic[Options, Model]):
                 f"{name} is {length} but the model ({self.pretrained.label}) has only {positions} positions. "
                 "Lower it."
             )
+
+    def _check_candidates(self, decode: Decode) -> None:
+        if decode.candidates > 1 and not (self.spec.writes_text and self.options._rows == "pairs"):
+            raise InputError(f"{self.spec.name} writes no summary of a document. Set decode.candidates=1.")
 
     def _check_markers(self) -> None:
         if not self.tokenizer.opening or not self.tokenizer.closing:

@@ -75,7 +75,10 @@ def adaptation_config(
         start_when_loss_below=None,
         keep_best=1,
     )
-    adapted = override(dataclasses.replace(config, data=data, train=train, monitor=monitor), overrides)
+    decode = config.decode._unranked()  # a few examples leave none for a ranker to learn from
+    adapted = override(
+        dataclasses.replace(config, data=data, train=train, monitor=monitor, decode=decode), overrides
+    )
     check_same_shape(config.model, adapted.model, label)
     return adapted
 

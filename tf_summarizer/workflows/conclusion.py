@@ -14,6 +14,7 @@ from tf_summarizer.training.devices import compute_dtype
 from tf_summarizer.training.journal import read_metrics
 from tf_summarizer.workflows import tuning, verdict
 from tf_summarizer.workflows.decoding_trials import Trials, store_decode
+from tf_summarizer.workflows.ranker_training import MOST_ROWS, learn_ranker
 from tf_summarizer.workflows.run_directory import RunDirectory
 from tf_summarizer.workflows.validation import monitored_scorer
 
@@ -26,16 +27,29 @@ def score_start(task: Task, directory: RunDirectory, corpus: Corpus) -> None:
         setup = task.for_evaluation(corpus.validation)
         records = setup.records[: verdict.MOST_ROWS]
         with setup.adapted(), progress_bar("Scoring the starting model", len(records)) as bar:
-            results = setup.task.predict(records, task.config.decode, bar.update)
+            results = setup.task.predict(records, task.config.decode._unranked(), bar.update)
         directory.write_predictions("before", (result.to_dict() for result in results))
 
 
 def conclude(task: Task, directory: RunDirectory, corpus: Corpus, metrics: Metrics, last_step: int) -> None:
     """It leaves the best weights in the task. After a kill it starts again, from the stored trials."""
     notes = directory.notes()
-    if task.options._rows != "pairs" or notes.concluded_at == last_step:
+    is_settled = notes.concluded_at == last_step
+    needs_ranker = task.config.decode.candidates > 1 and not (is_settled and notes.ranker is not None)
+    if task.options._rows != "pairs" or (is_settled and not needs_ranker):
         return
     best = checkpoints.load_weights(directory.path, "best", named_weights(task.model), directory.rescored())
+    if not is_settled:
+        _settle(task, directory, corpus, metrics, best, last_step)
+    if needs_ranker:
+        learn_ranker(task, corpus.unseen(MOST_ROWS), directory)
+
+
+def _settle(
+    task: Task, directory: RunDirectory, corpus: Corpus, metrics: Metrics, best: int, last_step: int
+) -> None:
+    """Choose the decoding settings, and give the verdict."""
+    notes = directory.notes()
     trials, reasons = Trials(task, best, corpus.validation, directory, metrics), {}
     evaluated = directory.predictions(f"step-{best}") or []
     if notes.ranked_with == trials.decode._shaping_text() and len(evaluated) == len(trials.records):
@@ -65,7 +79,7 @@ def conclude(task: Task, directory: RunDirectory, corpus: Corpus, metrics: Metri
     verdict.report_verdict(
         records, before if is_whole else None, after, monitored_scorer(task), task.config, split
     )
-    store_decode(task, directory, reasons, metrics, concluded_at=last_step)
+    store_decode(task, directory, reasons, metrics, concluded_at=last_step, ranker=None)
     trials.forget()
 
 

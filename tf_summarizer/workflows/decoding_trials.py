@@ -63,7 +63,7 @@ class Trials:
         known = self._directory.predictions(self._name(decode)) or []
         if missing := self.records[len(known) : count]:
             with self._setup.adapted(), progress_bar("Trying a setting", len(missing)) as bar:
-                known += self._setup.task.predict(missing, decode, bar.update)
+                known += self._setup.task.predict(missing, decode._unranked(), bar.update)
             self._remember(decode, known)
         return known[:count]
 

@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import logging
 import os
+import shlex
 import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from tf_summarizer.families.task import Task
+
+log = logging.getLogger("tf_summarizer")
 
 
 def _set_by_user(keys: Iterable[str]) -> dict[str, str]:
@@ -83,6 +87,11 @@ class Run:
         task, settings = self._task, self._decode(decode)
         if data is None:
             setup = task.for_evaluation(self._validation_records())
+            if settings.candidates > 1 and task.ranker and task.ranker.weights:
+                with on_screen():
+                    log.warning(
+                        "The ranker may have learned from these rows. For its true gain, score others."
+                    )
         else:
             setup = dataclasses.replace(task.for_evaluation(), records=self._read(data))
         records, scorer = setup.records, self._scorer
@@ -118,8 +127,22 @@ class Run:
         return self._task.resolve(decode)
 
     def _predict(self, records: Sequence[Record], decode: Decode, attention: bool = False) -> list[Result]:
+        self._check_ranker(decode)
         with progress_bar("Summarizing", len(records)) as bar:
             return self._task.predict(records, decode, bar.update, attention)
+
+    def _check_ranker(self, decode: Decode) -> None:
+        if decode.candidates == 1 or self._task.ranker is not None:
+            return
+        if self._directory is None:
+            raise InputError("decode.candidates needs a ranker, which only a run has. Train or adapt first.")
+        with on_screen():
+            log.warning(
+                "This run has learned no ranker yet, so each first draft is kept. To learn one, finish the "
+                "training, or run: tf-summarizer tune %s --set decode.candidates=%d",
+                shlex.quote(str(self.path)),
+                decode.candidates,
+            )
 
     def adapt(
         self,
@@ -170,19 +193,27 @@ class Run:
         """Search for better decoding settings, and store them in the run. Returns a row for each trial.
 
         It uses a seeded sample of `data`, or else the monitor's rows. With keywords, which are `decode`
-        keys, it stores those and does not search.
+        keys, it stores those and does not search. With `candidates` above 1, it learns their ranker too.
         """
         if self._directory is None or self.step is None:
             raise InputError("A pretrained model has no run to store settings in. Train or adapt it first.")
         from tf_summarizer.workflows.decoding_trials import store_decode, tune
+        from tf_summarizer.workflows.ranker_training import learn_ranker, rows_to_learn_from
 
-        with self._directory.claimed(), on_screen():
+        task, directory, trials = self._task, self._directory, Table()
+        with directory.claimed(), on_screen():
             self._load_scorer()
-            if not decode:
-                return Table(tune(self._task, self.step, data, self._directory, self._metrics))
-            self._task.use_decode(self._decode(decode))
-            store_decode(self._task, self._directory, _set_by_user(decode), self._metrics)
-        return Table()
+            settings = self._decode(decode)
+            is_due = not decode or data is not None or task.ranker is None
+            rows = rows_to_learn_from(data, task, directory) if is_due and settings.candidates > 1 else None
+            if decode:
+                task.use_decode(settings)
+                store_decode(task, directory, _set_by_user(decode), self._metrics)
+            else:
+                trials = Table(tune(task, self.step, data, directory, self._metrics))
+            if rows is not None:
+                learn_ranker(task, rows, directory)
+        return trials
 
     def _load_scorer(self) -> None:
         if "bertscore" in self.config.monitor._used_weights():
@@ -193,6 +224,7 @@ class Run:
         from tf_summarizer.exporting import export
 
         with on_screen():
+            self._check_ranker(self.config.decode)
             return export(self._task, format, Path(out))
 
     def report(self, out: str | os.PathLike | None = None) -> Path:

@@ -33,11 +33,14 @@ def open_checkpoint(
     if config.decode.max_length == directory.config().decode.max_length:
         config = dataclasses.replace(config, decode=with_room(config.decode, directory, pretrained))
     start_tensorflow()
+    from tf_summarizer.decoding.ranking import Ranker
     from tf_summarizer.models.roles import named_weights
     from tf_summarizer.training.checkpoints import load_weights
 
     with directory.using_assets():
         task = make_task(config, pretrained)
+    if (ranker := directory.notes().ranker) is not None:
+        task.use_ranker(Ranker(**ranker))
     return task, load_weights(directory.path, checkpoint, named_weights(task.model), directory.rescored())
 
 

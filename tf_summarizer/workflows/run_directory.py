@@ -58,6 +58,7 @@ class Notes:
     ranked_with: dict[str, Any] | None = None  # the `decode` keys under which the best scores hold
     rescored: dict[str, float] = dataclasses.field(default_factory=dict)  # by step: replaces a saved score
     concluded_at: int | None = None  # the last step after which the decoding search ran to its end
+    ranker: dict[str, Any] | None = None  # the fields of the `Ranker` that chooses among drafts
 
     def is_ours(self, key: str) -> bool:
         """Whether we chose this key's value, and so may choose again."""

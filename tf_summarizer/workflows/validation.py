@@ -46,7 +46,9 @@ class Validation:
             metrics = self._meter.measure(self._examples, step, on_progress) | metrics
             with progress_bar("Validating", len(records)) as bar:
                 results = task.predict(
-                    records, task.config.decode, lambda count: (bar.update(count), on_progress(count))
+                    records,
+                    task.config.decode._unranked(),
+                    lambda count: (bar.update(count), on_progress(count)),
                 )
             if self._swapped:
                 own = self._meter.measure(self._examples[:: self._stride][:_SWAPPED], step, on_progress)[

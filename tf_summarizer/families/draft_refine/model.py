@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tf_summarizer.context import Context
 from tf_summarizer.errors import InputError
+from tf_summarizer.families.draft_refine.edits import EDITS
 from tf_summarizer.families.draft_refine.spec import DraftRefine
 from tf_summarizer.models.backbones import backbone_class
 from tf_summarizer.models.backbones.bert import Bert
@@ -51,7 +52,8 @@ class DraftRefineModel(BertDecoder):
         self.bridge = (
             Dense("decoder.bridge", source_width, self.width) if source_width != self.width else None
         )
-        declare(self.bridge, group="decoder")
+        self.editor = Dense("decoder.editor", self.width, len(EDITS)) if options._edits else None
+        declare(self.bridge, self.editor, group="decoder")
         if self.target_encoder is not None and not options.refine:
             used = self.target_encoder.words.table
             freeze(variable for variable in self.target_encoder.weights if variable is not used)
@@ -119,3 +121,21 @@ class DraftRefineModel(BertDecoder):
             only=tf.range(tf.size(positions)) * length + tf.reshape(positions, [-1]),
         )
         return Decoded(states, tf.gather(neighbours(text), positions, batch_dims=1), attention)
+
+    def read_whole(self, reading: Reading, text: tf.Tensor, ctx: Context) -> Decoded:
+        """One pass over `text` [B, T] as it stands, in which every position sees all the others."""
+        ctx = ctx.fork("whole")
+        states, attention = self.decoder.run(
+            self.encode(text, ctx, self.writer),
+            text >= 0,
+            padding_bias(text, ctx),
+            reading["source"],
+            reading["source_bias"],
+            ctx,
+        )
+        return Decoded(states, neighbours(text), attention)
+
+    def edit_logits(self, reading: Reading, text: tf.Tensor, ctx: Context) -> tf.Tensor:
+        """Float32 logits [B * T, 4] of the edit that each token of `text` [B, T] needs."""
+        assert self.editor is not None
+        return tf.cast(self.editor(self.read_whole(reading, text, ctx).states, ctx=ctx), tf.float32)

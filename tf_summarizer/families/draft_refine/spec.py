@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from tf_summarizer.config import Config, key
 from tf_summarizer.config.families import Rewarded, backbone_key
@@ -39,6 +39,11 @@ class DraftRefine(Rewarded):
     refine_samples: int | None = key(
         2, "Positions of each summary that refine trains on; none for all.", least=1
     )
+    refine_method: Literal["masked", "edits"] = key(
+        "masked",
+        "Predict every token again, or learn where to delete, replace and insert.",
+        architecture=True,
+    )
     translate: bool = key(False, "Give the target its own tokenizer and encoder.", architecture=True)
     target_pretrained: str | None = backbone_key(
         None, "That encoder's name or folder. Unset: as the source's.", "target"
@@ -57,6 +62,10 @@ class DraftRefine(Rewarded):
     @property
     def _translates(self) -> bool:
         return self.translate
+
+    @property
+    def _edits(self) -> bool:
+        return self.refine and self.refine_method == "edits"
 
     @property
     def _is_frozen(self) -> bool:

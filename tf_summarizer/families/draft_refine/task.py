@@ -17,7 +17,9 @@ from tf_summarizer.data.batching import by_length, chunks, pad
 from tf_summarizer.data.cache import CachedExamples, Example, cached
 from tf_summarizer.decoding.rules import Settings, reserved_bias, sample
 from tf_summarizer.errors import InputError
+from tf_summarizer.families.draft_refine.edits import Editing
 from tf_summarizer.families.draft_refine.model import DraftRefineModel
+from tf_summarizer.families.draft_refine.rewriting import masked_rewriting, rounds_of_edits
 from tf_summarizer.families.draft_refine.spec import DraftRefine
 from tf_summarizer.families.generation import IDS, PER_ROW, ByPass, GeneratingTask
 from tf_summarizer.objectives.likelihood import left_to_right
@@ -164,13 +166,19 @@ class DraftRefineTask(GeneratingTask[DraftRefine, DraftRefineModel]):
             labels, weights = tf.where(is_real, tokens, -1), batch["position_weights"]
             return TokenLogits(logits, tf.reshape(labels, [-1]), rows, tf.reshape(weights, [-1]))
 
-        return {"decoder": left_to_right(logits_at), "refiner": at_masks}
+        editor = functools.partial(model.edit_logits, reading)
+        return {"decoder": left_to_right(logits_at), "refiner": at_masks, "editor": editor}
 
     def objectives(self, training: bool) -> list[Objective]:
         def propose(rows: dict[str, np.ndarray]) -> list[tf.Tensor]:
             return self._fill_in(rows["source"], rows["target"], rows["seed"])
 
         refining = self._decoder_objectives(training, propose, "refiner", "refine_")
+        if training and self.options._edits:
+            train = self.config.train
+            refining.append(
+                Editing(self._training_drafts, train.batch_size, self._target_positions(), train.xla)
+            )
         return super().objectives(training) + (refining if self.options.refine else [])
 
     def rewrite(self, source: Any, tokens: Any, decode: Decode) -> ByPass:
@@ -178,39 +186,18 @@ class DraftRefineTask(GeneratingTask[DraftRefine, DraftRefineModel]):
             return {"summary": tokens}
         if decode.refine_margin == 1:  # no probability can exceed another by more than 1
             return {"draft": tokens, "refine": tokens}
+        if self.options._edits:
+            longest = min((decode.max_length or 0) + 1, self._target_positions())
+            return {"draft": tokens, "refine": self._edit(source, tokens, decode.refine_margin, longest)}
         return {"draft": tokens, "refine": self._refine(source, tokens, decode.refine_margin)}
 
     @functools.cached_property
     def _refine(self) -> Callable[..., tf.Tensor]:
-        model, ctx, end = self.model, Context(), self.special_tokens.end
-        reserved = reserved_bias((*self.special_tokens.reserved, end), model.vocabulary)
+        return masked_rewriting(self.model, self.special_tokens)
 
-        def refine(source: tf.Tensor, draft: tf.Tensor, margin: tf.Tensor) -> tf.Tensor:
-            reading = model.read(source, ctx)
-
-            def rewrite(position: tf.Tensor, text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-                rows = tf.where((text[:, position] >= 0) & tf.not_equal(text[:, position], end))[:, 0]
-                own = tf.nest.map_structure(lambda tensor: tf.gather(tensor, rows), reading)
-                texts = tf.gather(text, rows)
-                logits = model.logits(
-                    own, model.refine(own, texts, tf.fill([tf.size(rows), 1], position), ctx), ctx
-                )
-                probabilities = tf.nn.softmax(logits)
-                old, new = texts[:, position], tf.argmax(probabilities + reserved, 1, tf.int32)
-                gain = tf.gather(probabilities, new, batch_dims=1) - tf.gather(
-                    probabilities, old, batch_dims=1
-                )
-                places = tf.stack([tf.cast(rows, tf.int32), tf.fill(tf.shape(rows), position)], 1)
-                return position + 1, tf.tensor_scatter_nd_update(
-                    text, places, tf.where(gain > margin, new, old)
-                )
-
-            last = tf.reduce_max(
-                tf.reduce_sum(tf.cast((draft[:, 1:] >= 0) & tf.not_equal(draft[:, 1:], end), tf.int32), 1)
-            )
-            return tf.while_loop(lambda position, _: position <= last, rewrite, (tf.constant(1), draft))[1]
-
-        return tf.function(refine, input_signature=[IDS, IDS, tf.TensorSpec([], tf.float32)], autograph=False)
+    @functools.cached_property
+    def _edit(self) -> Callable[..., tf.Tensor]:
+        return rounds_of_edits(self.model, self.special_tokens)
 
     def _attention(self, source: np.ndarray, texts: ByPass) -> ByPass:
         model, ctx = self.model, Context()

@@ -1,8 +1,9 @@
 """Seq2Seq's options, and how it reads a published model's generation settings."""
 
+import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from tf_summarizer.config import key
 from tf_summarizer.config.families import SMALL_T5, Rewarded, backbone_key
@@ -22,6 +23,12 @@ class Seq2Seq(Rewarded):
         SMALL_T5, "A T5 or BART name or folder, or a run; none for random weights."
     )
     prefix: str | None = key(None, "Text put before each document. Unset: the model's own.")
+    contrastive_weight: float = key(
+        0.0, "Weight of BRIO's loss, which makes drafts with a higher `reward` likelier; 0 is off.", least=0
+    )
+
+    def _without_noise(self) -> Self:
+        return dataclasses.replace(super()._without_noise(), contrastive_weight=0.0)
 
 
 class Seq2SeqSpec(Spec[Seq2Seq]):
