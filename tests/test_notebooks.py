@@ -13,7 +13,7 @@ NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
 @pytest.mark.slow
 @pytest.mark.parametrize("file", sorted(NOTEBOOKS.glob("*.ipynb")), ids=lambda file: file.name)
 def test_the_notebook_runs_and_shows_tables_and_a_plot(file, request, folders, files, monkeypatch, tmp_path):
-    if file.stem == "evaluate_checkpoint":
+    if file.stem in ("evaluate_checkpoint", "explain_the_second_stage"):
         monkeypatch.setenv("TF_SUMMARIZER_RUN", str(request.getfixturevalue("trained")[1].path))
     elif file.stem == "explore_latent_space":
         run = tfs.fit(support.config("vae", folders, files, "train.max_steps=1"), tmp_path / "vae")

@@ -1,117 +1,143 @@
 """Choosing among drafts: the features, the regression, and a run that learns and keeps a ranker."""
 
-import itertools
+import dataclasses
 import json
 import math
 import shutil
-from collections import Counter
 from statistics import fmean
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import tf_summarizer as tfs
 from tests import support
 from tests.test_export import assert_served_alike
 from tf_summarizer import summarize, tune
 from tf_summarizer.config.overrides import override
-from tf_summarizer.data.batching import pad
 from tf_summarizer.data.corpus import Corpus
-from tf_summarizer.decoding.ranking import FEATURES, REASONS, Drafts, Ranker, draft_features
+from tf_summarizer.decoding.ranker_fitting import Judged, fit_ranker, held_out_choices, logistic_regression
+from tf_summarizer.decoding.ranking import (
+    REASONS,
+    Drafts,
+    Ranker,
+    best_draft,
+    draft_features,
+    stems_of,
+    uses_in,
+)
+from tf_summarizer.evaluation.rouge import rouge
 from tf_summarizer.workflows import ranker_training
-from tf_summarizer.workflows.ranker_training import Judged, fit_ranker, held_out_choices
 
 
-def random_drafts(random, documents, count=4, vocabulary=9):
-    sources = [random.integers(2, vocabulary, random.integers(1, 15)).tolist() for _ in range(documents)]
-    texts = [
-        [*random.integers(2, vocabulary + 2, random.integers(8)).tolist(), 1]
-        for _ in range(documents * count)
+def drafts_of(document, texts):
+    texts = np.array([text.encode() for text in texts], object)
+    return Drafts(document.encode(), texts, np.zeros(len(texts), np.float32), np.zeros(len(texts), bool))
+
+
+def phrase(random, least, most, words=support.WORDS):
+    return " ".join(random.choice(words, random.integers(least, most + 1)))
+
+
+def test_stems_ignore_case_punctuation_and_endings_in_any_script():
+    texts = ["Self-Supervised models, (2019)!", "ÜBERgrößen\u00a0Київський", "東京タワー is", " ... "]
+    assert [[stem.decode() for stem in row] for row in stems_of(texts).to_list()] == [
+        ["self", "super", "model", "2019"],
+        ["überg", "київс"],
+        ["東", "京", "タ", "ワ", "ー", "is"],
+        [],
     ]
-    tokens = pad([np.int32([0, *text]) for text in texts]).reshape(documents, count, -1)
-    totals = -random.random((documents, count), np.float32)
-    capped = random.random((documents, count)) < 0.2
-    features = draft_features(pad(list(map(np.int32, sources))), tokens, totals, capped).numpy()
-    return sources, totals, Drafts(tokens, capped, features)
 
 
-def test_features_equal_plain_counting():
-    sources, totals, drafts = random_drafts(np.random.default_rng(0), 25)
+def test_uses_equal_plain_counting():
+    random = np.random.default_rng(0)
+    for _ in range(30):
+        document, *texts = (phrase(random, 0, 12, support.WORDS[:4]) for _ in range(5))
+        for size, uses in enumerate(uses_in(document, texts), 1):
+            source, *drafts = (
+                list(zip(*(text.encode().split()[start:] for start in range(size)), strict=False))
+                for text in (document, *texts)
+            )
+            found = list(zip(map(tuple, uses.stems.numpy()), uses.earlier.numpy(), strict=True))
+            assert sorted(found) == sorted(
+                {
+                    (gram, use)
+                    for draft in drafts
+                    for gram in draft
+                    for use in range(min(draft.count(gram), 3))
+                }
+            )
+            assert uses.totals.numpy().tolist() == list(map(len, drafts))
+            for index, (gram, use) in enumerate(found):
+                made, count = [draft.count(gram) > use for draft in drafts], source.count(gram)
+                place = source.index(gram) / len(source) if count else 0
+                expected = [1, math.log(len(source) or 1), fmean(made), math.log(fmean(made)), made[0]]
+                expected += [count > 0, math.log1p(count), place, use > 0, use > 1]
+                assert uses.made_by.numpy()[:, index].tolist() == made
+                np.testing.assert_allclose(uses.features[index], np.float32(expected), atol=1e-5)
 
-    def f1(first, second):
-        size = len(first) + len(second)
-        return 2 * (Counter(first) & Counter(second)).total() / size if size else 0
 
-    def pairs(ids):
-        return list(itertools.pairwise(ids))
-
-    for row, source in enumerate(sources):
-        texts = [[token for token in ids[1:] if token >= 0] for ids in drafts.tokens[row].tolist()]
-        weights = {token: math.log1p(count) for token, count in Counter(source).items()}
-        for number, text in enumerate(texts):
-            others = texts[:number] + texts[number + 1 :]
-            places = [
-                fmean(index / len(pairs(source)) for index, own in enumerate(pairs(source)) if own == pair)
-                for pair in pairs(text)
-                if pair in pairs(source)
-            ]
-            expected = {
-                "is_first": number == 0,
-                "mean_log_probability": totals[row, number] / len(text),
-                "log_probability": totals[row, number],
-                "log_length": math.log(len(text)),
-                "log_length_squared": math.log(len(text)) ** 2,
-                "capped": drafts.capped[row, number],
-                "token_agreement": fmean(f1(text, other) for other in others),
-                "pair_agreement": fmean(f1(pairs(text), pairs(other)) for other in others),
-                "copied_tokens": fmean(token in source for token in text),
-                "copied_pairs": len(places) / max(len(text) - 1, 1),
-                "source_coverage": sum(weights.get(token, 0) for token in set(text)) / sum(weights.values()),
-                "repeated_tokens": 1 - len(set(text)) / len(text),
-                "place": fmean(places or [0]),
-                "place_squared": fmean(places or [0]) ** 2,
-            }
+def test_with_true_chances_the_expected_rouge_is_rouge():
+    random = np.random.default_rng(1)
+    for _ in range(20):
+        document, reference, *texts = (phrase(random, 1, 7, support.WORDS[:8]) for _ in range(6))
+        row = Judged.of(drafts_of(document, texts), [reference], np.zeros(4))
+        for size, name in enumerate(("rouge1", "rouge2")):
+            features = draft_features(
+                row.drafts, row.uses, list(map(np.float32, row.matches)), row.reference_words - size + 1e-9
+            )
             np.testing.assert_allclose(
-                drafts.features[row, number], [float(expected[name]) for name in FEATURES], atol=1e-5
+                features[:, size], [rouge(text, [reference])[name] for text in texts], atol=1e-3
             )
 
 
-def test_a_choice_is_explained_by_a_worked_figure():
-    tokens = np.int32([[[0, 5, 1, -1], [0, 7, 7, 1], [0, 5, 1, -1]]] * 2)
-    features = np.zeros((2, 3, len(FEATURES)), np.float32)
-    features[..., list(FEATURES).index("token_agreement")] = [[0.5, 0.25, 9], [2, 0, 9]]
-    best, leads = Ranker({"token_agreement": 4}, {"7": 3, "1": 6}).choose(Drafts(tokens, None, features))
-    # Wording: (3 + 3 + 6) / 3 against 6 / 2 gains 1, which only ties with agreement's loss of 1.
-    assert best.numpy().tolist() == [0, 0] and not leads.numpy().any()
-    best, leads = Ranker({"token_agreement": 4}, {"7": 6, "1": 6}).choose(Drafts(tokens, None, features))
-    assert best.numpy().tolist() == [1, 0]
-    found = {reason: lead for reason, lead in zip(REASONS, leads[0].numpy(), strict=True) if lead}
-    assert found == pytest.approx({"agreement": -1, "wording": 3})
+def test_logistic_regression_recovers_planted_weights():
+    inputs, planted = np.random.default_rng(0).normal(size=(20_000, 3)), np.array([2, -1, 0])
+    np.testing.assert_allclose(
+        logistic_regression(inputs, 1 / (1 + np.exp(-inputs @ planted))), planted, atol=0.01
+    )
 
 
-def test_a_planted_rule_is_learned_and_noise_is_not():
-    random = np.random.default_rng(1)
-    _, _, drafts = random_drafts(random, 300)
-    texts, rows = drafts.tokens[..., 1:], np.arange(300)
-    planted = 30 * drafts.features[..., list(FEATURES).index("copied_tokens")]
-    planted += 40 * (texts == 4).sum(2) / (texts >= 0).sum(2)
-    # Some documents are easy for every draft, which says nothing about their order.
-    quality = planted + random.normal(0, 30, (300, 1)) + random.normal(0, 1, planted.shape)
-    judged = Judged(drafts, quality, quality)
-    assert np.mean(planted.max(1) - planted[rows, held_out_choices(judged)]) < 0.5
-    assert max(fit_ranker(judged).wording.items(), key=lambda pair: pair[1])[0] == "4"
-
-    _, _, drafts = random_drafts(random, 300, vocabulary=200)
-    noise = random.normal(0, 10, planted.shape)
-    judged = Judged(drafts, noise, noise)
-    assert np.mean(noise[rows, fit_ranker(judged).choose(drafts)[0]]) > 2
-    assert abs(np.mean(noise[rows, held_out_choices(judged)])) < 1.5
+def test_a_choice_is_explained_and_a_copy_of_the_first_draft_is_no_choice():
+    features = np.float32([[40, 20, 0, 0, 0, -1, 1], [44, 19, 0.5, 0.25, 1, -2, 0], [99, 99, 0, 0, 0, 0, 0]])
+    best, leads = best_draft(np.array(["a", "b", "a"]), features, [1.0, 2, -2, 4, -1, 0.5, 0.25])
+    assert int(best) == 1
+    assert dict(zip(REASONS, leads.numpy(), strict=True)) == {
+        "words": 4,
+        "phrases": -2,
+        "length": -1,
+        "likelihood": -0.75,
+    }
+    best, leads = best_draft(np.array(["a", "b", "a"]), features, [0.0, 2, 0, 0, 0, 0, 0])
+    assert int(best) == 0 and not leads.numpy().any()
 
 
-def test_a_ranker_that_loses_on_unseen_rows_is_not_used():
-    _, _, drafts = random_drafts(np.random.default_rng(2), 40)
-    quality = np.tile([1.0, 0, 0, 0], (40, 1))
-    assert ranker_training._worthwhile(Judged(drafts, quality, quality)) == Ranker()
+def judged_rows(count, quality):
+    """References keep the colours of their documents. Drafts are any five of a document's words."""
+    random, rows = np.random.default_rng(2), []
+    for _ in range(count):
+        words = random.permutation(support.WORDS)[:10]
+        reference = " ".join(word for word in words if word in support.WORDS[:6]) or "none"
+        texts = [" ".join(random.permutation(words)[:5]) for _ in range(6)]
+        rows.append(
+            Judged.of(drafts_of(" ".join(words), texts), [reference], np.array(quality(texts, reference)))
+        )
+    return rows
+
+
+def test_the_ranker_learns_which_words_references_keep():
+    rows = judged_rows(60, lambda texts, reference: [rouge(text, [reference])["rouge1"] for text in texts])
+    quality = np.array([row.quality for row in rows])
+    best = quality.max(1).mean()
+    assert quality[:, 0].mean() < best - 15 < best - 2 < quality[range(60), held_out_choices(rows)].mean()
+    stored = Ranker(**json.loads(json.dumps(dataclasses.asdict(fit_ranker(rows)))))
+    odd = [drafts_of("", ["", "", "..."]), drafts_of("night red blue", ["night", "red blue", ""])]
+    assert stored.choose(Drafts(*map(tf.stack, zip(*odd, strict=True))))[0][1] == 1
+
+
+def test_a_ranker_that_gains_nothing_on_unseen_rows_is_not_used():
+    rows = judged_rows(20, lambda *_: [1.0, 0, 0, 0, 0, 0])
+    assert ranker_training._worthwhile(rows, np.array([row.quality for row in rows])) == Ranker()
 
 
 @pytest.fixture(scope="module")
@@ -184,7 +210,7 @@ def test_too_few_rows_keep_the_first_draft(trained, tmp_path, call):
     copy = shutil.copytree(trained[1].path, tmp_path / "run")
     code, output, messages = call(tune, copy, "--set", "decode.candidates=4")
     assert (code, output) == (0, "decode.candidates=4\n") and "needs 20 rows" in messages
-    assert stored_ranker(copy) == {"weights": {}, "wording": {}}
+    assert stored_ranker(copy)["weights"] == []
 
 
 def test_models_that_cannot_choose_refuse_candidates(folders, files):
@@ -199,7 +225,7 @@ def test_a_saved_model_chooses_and_edits_as_the_run_does(ranked, folders, files,
     pytest.importorskip("tensorflow_text")
     edits = tfs.load_run(ranked[1].path, overrides=["decode.refine_margin=0"])
     t5 = tfs.Run(support.new_task(support.config("seq2seq", folders, files, "decode.candidates=4")))
-    t5._task.use_ranker(Ranker({"copied_tokens": 1.0, "is_first": -1.0}, {"5": 2.0}))
+    t5._task.use_ranker(dataclasses.replace(edits._task.ranker, weights=[1.0, 1, 0, 0, 0, 0, -99]))
     (result,) = t5.summarize("red river stone", attention=True)
     assert result.summary != result.draft and result.attention
     runs = [edits, t5]

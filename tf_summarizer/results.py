@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from tf_summarizer.display import markup
 from tf_summarizer.display.tables import html_table as html_table
 from tf_summarizer.display.tables import text_table as text_table
 
@@ -49,7 +50,8 @@ class Result:
         return {name: value for name, value in values.items() if value is not None}
 
     def _repr_html_(self) -> str:
-        return html_table([self.to_dict()])
+        changed = self.draft not in (None, self.summary)
+        return html_table([self.to_dict()]) + (markup.refinement(self.to_dict()) if changed else "")
 
 
 class Table(list):

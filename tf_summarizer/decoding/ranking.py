@@ -1,148 +1,165 @@
-"""Choosing among drafts. It is all graph code, so that an exported model chooses as a run does."""
+"""Choosing among drafts. It is all graph code, so that an exported model chooses as a run does.
+
+A logistic model gives each word of the drafts, and each pair of words, its chance of being in the reference.
+Those add up to each draft's expected ROUGE-1 and ROUGE-2, which a linear model weighs with its length and its
+likelihood.
+"""
 
 import dataclasses
-from collections.abc import Mapping
+import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-# Each feature, and the reason that it counts toward when a choice is explained.
-FEATURES = {
-    "is_first": "likelihood",
-    "mean_log_probability": "likelihood",
-    "log_probability": "likelihood",
-    "log_length": "length",
-    "log_length_squared": "length",
-    "capped": "length",
-    "token_agreement": "agreement",
-    "pair_agreement": "agreement",
-    "copied_tokens": "copying",
-    "copied_pairs": "copying",
-    "source_coverage": "coverage",
-    "repeated_tokens": "repetition",
-    "place": "place",
-    "place_squared": "place",
-}
-REASONS = (*dict.fromkeys(FEATURES.values()), "wording")
-_IDS = tf.TensorSpec([None, None], tf.int32)
+SIZES = (1, 2)  # words, and pairs of words
+REASONS = ("words", "phrases", "length", "likelihood")
+_REASON_OF_FEATURE = (0, 1, 2, 2, 2, 3, 3)  # in the order of `draft_features`
+_STEM_LETTERS = 5  # a stemmer that needs no language
+_MOST_USES = 3  # of one word in a draft that can each match the reference
+_PRIOR_ROWS = 5.0  # a stem's own record counts half once it was seen this often
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 
 
 class Drafts(NamedTuple):
-    """N drafts for each of B documents. The first is the one that the search alone would give."""
+    """N drafts of one document. The first is the one that the search alone would give."""
 
-    tokens: tf.Tensor  # [B, N, L]: the start marker, the text, its end marker, then -1
-    capped: tf.Tensor  # [B, N]
-    features: tf.Tensor  # [B, N, len(FEATURES)]
-
-
-def _counts(drafts: tf.Tensor, source: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-    """For the U distinct items of drafts [N, L] and a source [S], where negative ones are padding.
-
-    Returns their counts in each draft [N, U] and in the source [U], and their mean place in it [U].
-    """
-    items, numbers = tf.unique(tf.concat([source, tf.reshape(drafts, [-1])], 0))
-    size, rows, is_real = tf.size(items), tf.shape(drafts)[0], tf.cast(items >= 0, tf.float32)
-    in_source = numbers[: tf.size(source)]
-    cells = tf.reshape(numbers[tf.size(source) :], tf.shape(drafts)) + size * tf.range(rows)[:, None]
-    own = tf.math.unsorted_segment_sum(tf.ones_like(cells, tf.float32), cells, rows * size)
-    theirs = tf.math.unsorted_segment_sum(tf.ones_like(source, tf.float32), in_source, size) * is_real
-    places = tf.range(tf.size(source), dtype=tf.float32) / tf.maximum(tf.reduce_sum(theirs), 1)
-    return (
-        tf.reshape(own, [rows, size]) * is_real,
-        theirs,
-        tf.math.unsorted_segment_mean(places, in_source, size),
-    )
+    document: tf.Tensor  # []
+    texts: tf.Tensor  # [N]
+    likelihoods: tf.Tensor  # [N]: mean log-probability of a token
+    capped: tf.Tensor  # [N]
 
 
-def _pairs(ids: tf.Tensor) -> tf.Tensor:
-    """One number for each two tokens in a row, or -1."""
-    first, second = tf.cast(ids[..., :-1], tf.int64), tf.cast(ids[..., 1:], tf.int64)
-    return tf.where((first >= 0) & (second >= 0), first * 2**31 + second, tf.constant(-1, tf.int64))
+class Uses(NamedTuple):
+    """The M uses of n-grams in a document's drafts. A draft that has an n-gram twice makes two uses of it."""
+
+    stems: tf.Tensor  # [M, n]
+    earlier: tf.Tensor  # [M]: uses of the same n-gram before this one
+    in_source: tf.Tensor  # [M]: how often the document has it
+    features: tf.Tensor  # [M, F]
+    made_by: tf.Tensor  # [N, M]: 1 where the draft makes this use
+    totals: tf.Tensor  # [N]: all of each draft's n-grams
 
 
-def _agreement(counts: tf.Tensor) -> tf.Tensor:
-    """Each draft's mean F1 against the others, [N], from counts [N, U]."""
-    sizes, rows = tf.reduce_sum(counts, 1), tf.shape(counts)[0]
-    shared = tf.reduce_sum(tf.minimum(counts[:, None], counts), 2)
-    scores = tf.math.divide_no_nan(2 * shared, sizes[:, None] + sizes) * (1 - tf.eye(rows))
-    return tf.reduce_sum(scores, 1) / tf.cast(rows - 1, tf.float32)
+def stems_of(texts: tf.Tensor) -> tf.RaggedTensor:
+    """Each text's words, in lower case and cut short. Scripts without spaces go by the character."""
+    spaced = tf.strings.regex_replace(tf.strings.lower(texts, "utf-8"), _UNSPACED, r" \0 ")
+    words = tf.strings.split(tf.strings.regex_replace(spaced, r"[^\pL\pN\pM]+", " "))
+    return words.with_values(tf.strings.substr(words.values, 0, _STEM_LETTERS, "UTF8_CHAR"))
 
 
-def _share(counts: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
-    return tf.math.divide_no_nan(tf.reduce_sum(counts * values, 1), tf.reduce_sum(counts, 1))
-
-
-def _features(source: tf.Tensor, texts: tf.Tensor, totals: tf.Tensor, capped: tf.Tensor) -> tf.Tensor:
-    """One document's features, [N, F]. `texts` [N, L] have no start marker."""
-    tokens, source_tokens, _ = _counts(texts, source)
-    pairs, source_pairs, places = _counts(_pairs(texts), _pairs(source))
-    length, is_copied = tf.reduce_sum(tokens, 1), tf.sign(source_pairs)
-    place, importance = _share(pairs * is_copied, places), tf.math.log1p(source_tokens)
-    features = {
-        "is_first": tf.one_hot(0, tf.size(totals)),
-        "mean_log_probability": totals / length,
-        "log_probability": totals,
-        "log_length": tf.math.log(length),
-        "log_length_squared": tf.math.log(length) ** 2,
-        "capped": tf.cast(capped, tf.float32),
-        "token_agreement": _agreement(tokens),
-        "pair_agreement": _agreement(pairs),
-        "copied_tokens": _share(tokens, tf.sign(source_tokens)),
-        "copied_pairs": _share(pairs, is_copied),
-        "source_coverage": tf.reduce_sum(tf.sign(tokens) * importance, 1) / tf.reduce_sum(importance),
-        "repeated_tokens": 1 - tf.reduce_sum(tf.sign(tokens), 1) / length,
-        "place": place,
-        "place_squared": place**2,
-    }
-    return tf.stack([features[name] for name in FEATURES], 1)
+def _uses(stems: tf.RaggedTensor, size: int) -> Uses:
+    """`stems` has the document in its first row, and then the drafts."""
+    grams = tf.strings.ngrams(stems, size)
+    items, numbers = tf.unique(grams.values, tf.int64)
+    width, rows = tf.size(items, tf.int64), grams.nrows()
+    cells = grams.value_rowids() * width + numbers
+    counts = tf.math.unsorted_segment_sum(tf.ones_like(cells, tf.float32), cells, rows * width)
+    counts = tf.reshape(counts, [rows, width])
+    is_made = counts[1:, :, None] > tf.range(_MOST_USES, dtype=tf.float32)
+    wanted = tf.where(tf.reduce_any(is_made, 0))
+    item, earlier = wanted[:, 0], wanted[:, 1]
+    made_by = tf.cast(tf.gather(counts[1:], item, axis=1) > tf.cast(earlier, tf.float32), tf.float32)
+    in_source, share = tf.gather(counts[0], item), tf.reduce_mean(made_by, 0)
+    length = tf.maximum(tf.reduce_sum(counts[0]), 1)
+    first = tf.math.unsorted_segment_min(tf.range(tf.size(numbers), dtype=tf.float32), numbers, width)
+    features = [
+        *(tf.ones_like(share), tf.fill(tf.shape(share), tf.math.log(length))),
+        *(share, tf.math.log(share), made_by[0]),
+        *(tf.sign(in_source), tf.math.log1p(in_source), tf.sign(in_source) * tf.gather(first, item) / length),
+        *(tf.cast(earlier > 0, tf.float32), tf.cast(earlier > 1, tf.float32)),
+    ]
+    own = tf.reshape(tf.strings.split(tf.gather(items, item), " ").values, [-1, size])
+    return Uses(own, earlier, in_source, tf.stack(features, 1), made_by, tf.reduce_sum(counts[1:], 1))
 
 
 @tf.function(
-    input_signature=[
-        _IDS,
-        tf.TensorSpec([None, None, None], tf.int32),
-        tf.TensorSpec([None, None], tf.float32),
-        tf.TensorSpec([None, None], tf.bool),
-    ],
-    autograph=False,
+    input_signature=[tf.TensorSpec([], tf.string), tf.TensorSpec([None], tf.string)], autograph=False
 )
-def draft_features(source: tf.Tensor, tokens: tf.Tensor, totals: tf.Tensor, capped: tf.Tensor) -> tf.Tensor:
-    """Features [B, N, F] from sources [B, S], drafts [B, N, L] and their log-probabilities [B, N]."""
-    return tf.map_fn(
-        lambda row: _features(*row),
-        (source, tokens[..., 1:], totals, capped),
-        fn_output_signature=tf.TensorSpec([None, len(FEATURES)], tf.float32),
+def uses_in(document: tf.Tensor, texts: tf.Tensor) -> list[Uses]:
+    """For each of `SIZES`."""
+    stems = stems_of(tf.concat([document[None], texts], 0))
+    return [_uses(stems, size) for size in SIZES]
+
+
+def use_features(
+    features: tf.Tensor, in_source: tf.Tensor, records: tf.Tensor, rows: int, kept: float
+) -> tf.Tensor:
+    """`Uses.features`, with what is known of their stems from `rows` other documents.
+
+    `records` [M, n, 3] counts the documents that had each stem, the references that kept it, and those that
+    had it although their document did not. `kept` is the usual ratio of the second to the first.
+    """
+    seen, times_kept, times_added = tf.unstack(records, 3, 2)
+    rate = (times_kept + _PRIOR_ROWS * kept) / (seen + _PRIOR_ROWS)
+    keeping = tf.reduce_mean(tf.math.log(rate / (1 - rate)), 1)
+    adding = tf.reduce_mean(tf.math.log((times_added + 0.1) / (rows - seen + _PRIOR_ROWS)), 1)
+    spread, is_copied = tf.reduce_mean(tf.math.log1p(seen), 1), tf.sign(in_source)
+    known = [keeping * is_copied, keeping * (1 - is_copied), adding * (1 - is_copied)]
+    return tf.concat([features, tf.stack([*known, spread, spread * tf.math.log1p(in_source)], 1)], 1)
+
+
+def draft_features(
+    drafts: Drafts, uses: Sequence[Uses], chances: Sequence[tf.Tensor], usual_words: float
+) -> tf.Tensor:
+    """[N, 7], from each use's chance [M] of being in a reference of `usual_words`."""
+    expected = [
+        200 * tf.linalg.matvec(each.made_by, chance) / (each.totals + usual_words)
+        for each, chance in zip(uses, chances, strict=True)
+    ]
+    length = tf.math.log((1 + uses[0].totals) / usual_words)
+    is_first = tf.one_hot(0, tf.size(length))
+    return tf.stack(
+        [*expected, length, length**2, tf.cast(drafts.capped, tf.float32), drafts.likelihoods, is_first], 1
     )
+
+
+def best_draft(
+    texts: tf.Tensor, features: tf.Tensor, weights: Sequence[float]
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The best draft's number, and its lead over the first for each of `REASONS`."""
+    leads = tf.matmul(
+        (features - features[0]) * tf.constant(weights, tf.float32),
+        tf.one_hot(_REASON_OF_FEATURE, len(REASONS)),
+    )
+    # A sample may repeat the first draft, and must not then be reported as better.
+    leads = tf.where(tf.equal(texts, texts[0])[:, None], 0.0, leads)
+    totals = tf.reduce_sum(leads, 1)
+    best = tf.where(tf.reduce_max(totals) > 0, tf.argmax(totals, 0, tf.int32), 0)
+    return best, leads[best]
 
 
 @dataclasses.dataclass(frozen=True)
 class Ranker:
-    """A linear estimate of a draft's ROUGE. With no weights, the first draft is always kept."""
+    """What was learned, as JSON values. With no weights, the first draft is always kept."""
 
-    weights: Mapping[str, float] = dataclasses.field(default_factory=dict)  # by feature
-    wording: Mapping[str, float] = dataclasses.field(default_factory=dict)  # by token id, for its share
+    weights: Sequence[float] = ()  # of `draft_features`
+    use_weights: Sequence[Sequence[float]] = ()  # of `use_features`, for each of `SIZES`
+    stems: str = ""  # each known stem and its three counts, all separated by spaces
+    rows: int = 0
+    kept: float = 0.0
+    usual_words: float = 0.0
 
-    def scores(self, drafts: Drafts) -> tf.Tensor:
-        """Each reason's part of each draft's score, [B, N, len(REASONS)]."""
-        by_reason = np.zeros((len(FEATURES), len(REASONS)), np.float32)
-        for index, (name, reason) in enumerate(FEATURES.items()):
-            by_reason[index, REASONS.index(reason)] = self.weights.get(name, 0)
-        # The last entry is zero, and stands for every token without a weight.
-        table = np.zeros(max(map(int, self.wording), default=0) + 2, np.float32)
-        table[list(map(int, self.wording))] = list(self.wording.values())
-        texts = drafts.tokens[..., 1:]
-        values = tf.gather(table, tf.where(texts >= 0, tf.minimum(texts, len(table) - 1), len(table) - 1))
-        wording = tf.reduce_sum(values, 2) / tf.reduce_sum(tf.cast(texts >= 0, tf.float32), 2)
-        own = tf.reduce_sum(drafts.features[..., None] * by_reason, 2)
-        return own + wording[..., None] * tf.one_hot(len(REASONS) - 1, len(REASONS))
+    def _choose_one(self, drafts: Drafts) -> tuple[tf.Tensor, tf.Tensor]:
+        table = np.array(self.stems.split(), object).reshape(-1, 4)
+        known = tf.constant(table[:, 0].tolist(), tf.string)
+        records = np.vstack([table[:, 1:], np.zeros(3)]).astype(np.float32)  # the last is an unknown stem's
+        uses, chances = uses_in(drafts.document, drafts.texts), []
+        for each, weights in zip(uses, self.use_weights, strict=True):
+            numbers = tf.unique(tf.concat([known, tf.reshape(each.stems, [-1])], 0)).idx[len(table) :]
+            own = tf.gather(records, tf.reshape(tf.minimum(numbers, len(table)), tf.shape(each.stems)))
+            features = use_features(each.features, each.in_source, own, self.rows, self.kept)
+            chances.append(tf.sigmoid(tf.linalg.matvec(features, tf.constant(weights, tf.float32))))
+        return best_draft(drafts.texts, draft_features(drafts, uses, chances, self.usual_words), self.weights)
 
-    def choose(self, drafts: Drafts) -> tuple[tf.Tensor, tf.Tensor]:
-        """The best draft's number [B], and its lead over the first for each reason [B, len(REASONS)]."""
-        scores = self.scores(drafts)
-        # A sample may repeat the first draft, and must not then be reported as better.
-        is_first = tf.reduce_all(tf.equal(drafts.tokens, drafts.tokens[:, :1]), 2)
-        leads = tf.where(is_first[..., None], 0.0, scores - scores[:, :1])
-        totals = tf.reduce_sum(leads, 2)
-        best = tf.where(tf.reduce_max(totals, 1) > 0, tf.argmax(totals, 1, tf.int32), 0)
-        return best, tf.gather(leads, best, batch_dims=1)
+    @functools.cached_property
+    def choose(self) -> tf.types.experimental.PolymorphicFunction:
+        """From the `Drafts` of B documents to each best one's number [B], and its leads [B, len(REASONS)]."""
+        rows = (tf.TensorSpec([None, None], dtype) for dtype in (tf.string, tf.float32, tf.bool))
+        found = tf.TensorSpec([], tf.int32), tf.TensorSpec([len(REASONS)], tf.float32)
+        return tf.function(
+            lambda drafts: tf.map_fn(self._choose_one, drafts, fn_output_signature=found),
+            input_signature=[Drafts(tf.TensorSpec([None], tf.string), *rows)],
+            autograph=False,
+        )

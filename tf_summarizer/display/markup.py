@@ -2,7 +2,7 @@
 
 import base64
 import difflib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from html import escape
 from typing import Any
 
@@ -69,6 +69,17 @@ def changes(before: str, after: str) -> tuple[str, str]:
             if words:
                 side.append(escape(" ".join(words)) if kind == "equal" else tag(mark, " ".join(words)))
     return " ".join(sides[0]), " ".join(sides[1])
+
+
+def refinement(row: Mapping[str, Any]) -> str:
+    """A result's draft above its final text, and the ranker's reasons if it chose another draft."""
+    draft, refined = changes(row["draft"], row["summary"])
+    fields = {"id": text(row["id"]), "draft": draft, "refined": refined}
+    if reasons := row.get("reasons"):
+        fields["chosen for"] = text(
+            ", ".join(f"{name} {gain:+.1f}" for name, gain in reasons.items() if abs(gain) >= 0.05)
+        )
+    return card(fields)
 
 
 def scored_sentences(sentences: Sequence[str], scores: Sequence[float | None], chosen: Sequence[int]) -> str:

@@ -63,8 +63,7 @@ def _refinements(rows: Sequence[Row]) -> Iterator[str]:
     yield markup.tag("h2", "Draft and refined text")
     yield markup.tag("p", f"Refining changed {len(changed)} of the {len(rows)} drafts.")
     for row in changed[: 2 * _EXAMPLES] or rows[:1]:
-        draft, refined = markup.changes(row["draft"], row["summary"])
-        yield markup.card({"id": markup.text(row["id"]), "draft": draft, "refined": refined})
+        yield markup.refinement(row)
 
 
 def _parts(report: Report) -> Iterator[str]:

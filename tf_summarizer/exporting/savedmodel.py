@@ -12,7 +12,7 @@ from tf_summarizer.decoding.selection import windows
 from tf_summarizer.errors import InputError
 from tf_summarizer.exporting import sentences
 from tf_summarizer.exporting.text import GraphTokenizer
-from tf_summarizer.families.generation import GeneratingTask
+from tf_summarizer.families.generation import GeneratingTask, Sources
 from tf_summarizer.families.task import Task
 from tf_summarizer.system.startup import without_collection
 from tf_summarizer.system.storage import new_folder
@@ -99,7 +99,9 @@ def _writer(task: GeneratingTask, module: tf.Module) -> Summarize:
     def summarize(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         ids, unread = read(task, module.tokenizer, texts)
         source, lengths = ids.to_tensor(-1), tf.cast(ids.row_lengths(), tf.int32)
-        written = task.write_batch(source, lengths, tf.zeros_like(lengths), decode)
+        written = task.write_batch(
+            Sources(source, lengths, tf.zeros_like(lengths), texts, module.target_tokenizer.decode), decode
+        )
         *_, tokens = written.passes.values()
         return module.target_tokenizer.decode(tokens, texts), written.capped, unread
 

@@ -19,7 +19,7 @@ from tf_summarizer.data.cache import Example
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.sentences import without_unfinished_sentence
 from tf_summarizer.data.tokenizer import Encoded
-from tf_summarizer.decoding.ranking import REASONS, Drafts, draft_features
+from tf_summarizer.decoding.ranking import REASONS, Drafts
 from tf_summarizer.decoding.rules import Settings, SpecialTokens
 from tf_summarizer.decoding.search import Found, cache_slots, search
 from tf_summarizer.decoding.uncached import Uncached
@@ -45,6 +45,16 @@ _SEARCHES_KEPT = 8  # each is a graph of the whole model
 
 
 Value = TypeVar("Value")
+
+
+class Sources(NamedTuple):
+    """A batch of documents, as arrays or as a graph's tensors."""
+
+    ids: Any  # [B, S]
+    lengths: Any  # [B]
+    seeds: Any  # [B]
+    documents: Any  # [B]: their text
+    spell: Callable[[tf.Tensor, tf.Tensor], Any]  # written ids [N, L], and each one's document, to text [N]
 
 
 class Written(NamedTuple):
@@ -222,42 +232,59 @@ class GeneratingTask(Task[Options, Model]):
         """What each sentence adds to a source."""
         return [len(ids) for ids in self.tokenizer.split([f" {sentence}" for sentence in sentences])]
 
-    def drafts(self, source: Any, lengths: Any, seeds: Any, decode: Decode) -> Drafts:
-        """The search's own text, and then samples, up to `decode.candidates`."""
-        settings = Settings.of(decode)
-        first = self._traced_search(settings)(source, lengths, seeds)
-        others = self._traced_search(settings.for_drafts(decode.candidates - 1, decode.seed))
+    def drafts(self, sources: Sources, decode: Decode) -> tuple[tf.Tensor, Drafts]:
+        """The search's own text and then samples, N in all: their ids [B, N, L], and what a ranker reads."""
+        settings, inputs = Settings.of(decode), (sources.ids, sources.lengths, sources.seeds)
+        first = self._traced_search(settings)(*inputs)
+        others = self._traced_search(settings.for_drafts(decode.candidates - 1, decode.seed))(*inputs)
         tokens, scores, capped = (
-            tf.concat([one[:, None], rest], 1)
-            for one, rest in zip(first, others(source, lengths, seeds), strict=True)
+            tf.concat([one[:, None], rest], 1) for one, rest in zip(first, others, strict=True)
         )
-        totals = scores * settings.length_divisor(tf.reduce_sum(tf.cast(tokens[..., 1:] >= 0, tf.int32), 2))
-        return Drafts(tokens, capped, draft_features(source, tokens, totals, capped))
+        lengths = tf.reduce_sum(tf.cast(tokens[..., 1:] >= 0, tf.float32), 2)
+        documents = tf.convert_to_tensor(sources.documents)
+        texts = sources.spell(
+            tf.reshape(tokens, [-1, settings.max_length + 1]), tf.repeat(documents, decode.candidates)
+        )
+        likelihoods = scores * settings.length_divisor(lengths) / lengths
+        return tokens, Drafts(documents, tf.reshape(texts, [-1, decode.candidates]), likelihoods, capped)
 
-    def write_batch(self, source: Any, lengths: Any, seeds: Any, decode: Decode) -> Written:
-        """Search, choose and rewrite, in a graph or outside one. `source` is [B, S]."""
+    def write_batch(self, sources: Sources, decode: Decode) -> Written:
+        """Search, choose and rewrite, in a graph or outside one."""
         if decode.candidates == 1 or not (self.ranker and self.ranker.weights):
-            found = self.search(decode)(source, lengths, seeds)
-            return Written(self.rewrite(source, _unpadded(found.tokens), decode), found.capped)
-        drafts = self.drafts(source, lengths, seeds, decode)
+            found = self.search(decode)(sources.ids, sources.lengths, sources.seeds)
+            return Written(self.rewrite(sources.ids, _unpadded(found.tokens), decode), found.capped)
+        tokens, drafts = self.drafts(sources, decode)
         best, leads = self.ranker.choose(drafts)
-        tokens, capped = (tf.gather(each, best, batch_dims=1) for each in (drafts.tokens, drafts.capped))
-        *_, last = self.rewrite(source, _unpadded(tokens), decode).items()
-        return Written(dict([("draft", _unpadded(drafts.tokens[:, 0])), last]), capped, leads)
+        chosen, capped = (tf.gather(each, best, batch_dims=1) for each in (tokens, drafts.capped))
+        *_, last = self.rewrite(sources.ids, _unpadded(chosen), decode).items()
+        return Written(dict([("draft", _unpadded(tokens[:, 0])), last]), capped, leads)
+
+    def _spell(self, ids: tf.Tensor, documents: tf.Tensor) -> list[str]:
+        pairs = zip(ids.numpy(), documents.numpy(), strict=True)
+        return [self.target_tokenizer.decode(row, document.decode()) for row, document in pairs]
 
     def in_batches(
-        self, sources: Sequence[Encoded], decode: Decode, work: Callable[[Any, Any, Any], Value]
+        self,
+        records: Sequence[Record],
+        encoded: Sequence[Encoded],
+        decode: Decode,
+        work: Callable[[Sources, Decode], Value],
     ) -> Iterator[tuple[list[int], Value]]:
-        """Each batch's indices, and what `work` makes of its (sources, lengths, seeds)."""
-        widths = [bucket(len(source.ids)) if decode.xla else len(source.ids) for source in sources]
+        """The indices of each batch of records, and what `work` makes of it."""
+        widths = [bucket(len(source.ids)) if decode.xla else len(source.ids) for source in encoded]
 
         def run(indices: list[int]) -> Value:
-            rows = [sources[index].ids for index in indices]
             if decode.xla:  # each batch size would be one more shape to compile
-                rows += rows[-1:] * ((1 << (len(rows) - 1).bit_length()) - len(rows))
-            lengths = np.array([len(ids) for ids in rows], np.int32)
-            seeds = np.array([seed_of(ids, decode.seed) for ids in rows], np.int32)
-            return work(pad(rows, widths[indices[0]]), lengths, seeds)
+                indices = indices + indices[-1:] * ((1 << (len(indices) - 1).bit_length()) - len(indices))
+            rows = [encoded[index].ids for index in indices]
+            sources = Sources(
+                pad(rows, widths[indices[0]]),
+                np.array([len(ids) for ids in rows], np.int32),
+                np.array([seed_of(ids, decode.seed) for ids in rows], np.int32),
+                [records[index]["document"].encode(errors="replace") for index in indices],
+                self._spell,
+            )
+            return work(sources, decode)
 
         return overlapped(run, by_length(widths, decode.batch_size, decode.batch_size * _TOKENS_PER_ROW))
 
@@ -267,12 +294,12 @@ class GeneratingTask(Task[Options, Model]):
         """Each record's index and result, in any order."""
         sources = self._sources(records)
 
-        def generate(source: np.ndarray, lengths: np.ndarray, seeds: np.ndarray) -> tuple[Written, ByPass]:
-            written = self.write_batch(source, lengths, seeds, decode)
+        def generate(batch: Sources, decode: Decode) -> tuple[Written, ByPass]:
+            written = self.write_batch(batch, decode)
             written = written._replace(passes={name: np.asarray(ids) for name, ids in written.passes.items()})
-            return written, self._attention(source, written.passes) if attention else {}
+            return written, self._attention(batch.ids, written.passes) if attention else {}
 
-        for indices, ((texts, capped, leads), maps) in self.in_batches(sources, decode, generate):
+        for indices, ((texts, capped, leads), maps) in self.in_batches(records, sources, decode, generate):
             for row, index in enumerate(indices):
                 record = records[index]
                 passes = {
