@@ -12,7 +12,8 @@ from tf_summarizer.decoding.selection import windows
 from tf_summarizer.errors import InputError
 from tf_summarizer.exporting import sentences
 from tf_summarizer.exporting.text import GraphTokenizer
-from tf_summarizer.families.generation import GeneratingTask, Sources
+from tf_summarizer.families.drafting import Sources
+from tf_summarizer.families.generation import GeneratingTask
 from tf_summarizer.families.task import Task
 from tf_summarizer.system.startup import without_collection
 from tf_summarizer.system.storage import new_folder

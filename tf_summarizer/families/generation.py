@@ -19,11 +19,12 @@ from tf_summarizer.data.cache import Example
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.sentences import without_unfinished_sentence
 from tf_summarizer.data.tokenizer import Encoded
-from tf_summarizer.decoding.ranking import REASONS, Drafts
+from tf_summarizer.decoding.ranking import Drafts
 from tf_summarizer.decoding.rules import Settings, SpecialTokens
 from tf_summarizer.decoding.search import Found, cache_slots, search
 from tf_summarizer.decoding.uncached import Uncached
 from tf_summarizer.errors import InputError
+from tf_summarizer.families.drafting import Sources, draw_drafts, explained, unpadded
 from tf_summarizer.families.long_documents import LongDocuments
 from tf_summarizer.families.spec import Options, Spec
 from tf_summarizer.families.task import Model, Task
@@ -35,26 +36,13 @@ from tf_summarizer.results import OnProgress, Result
 from tf_summarizer.system.startup import without_collection
 from tf_summarizer.training.loss import Batch
 
-ByPass = dict[
-    str, Any
-]  # an array with a row for each document, for each pass: "summary", or "draft" and "refine"
+# An array with a row for each document, for each pass: "summary", or "draft" and "refine".
+ByPass = dict[str, Any]
 IDS = tf.TensorSpec([None, None], tf.int32)
 PER_ROW = tf.TensorSpec([None], tf.int32)
 _TOKENS_PER_ROW = 256  # longer sources get smaller batches, which bounds memory
 _SEARCHES_KEPT = 8  # each is a graph of the whole model
-
-
 Value = TypeVar("Value")
-
-
-class Sources(NamedTuple):
-    """A batch of documents, as arrays or as a graph's tensors."""
-
-    ids: Any  # [B, S]
-    lengths: Any  # [B]
-    seeds: Any  # [B]
-    documents: Any  # [B]: their text
-    spell: Callable[[tf.Tensor, tf.Tensor], Any]  # written ids [N, L], and each one's document, to text [N]
 
 
 class Written(NamedTuple):
@@ -233,31 +221,18 @@ class GeneratingTask(Task[Options, Model]):
         return [len(ids) for ids in self.tokenizer.split([f" {sentence}" for sentence in sentences])]
 
     def drafts(self, sources: Sources, decode: Decode) -> tuple[tf.Tensor, Drafts]:
-        """The search's own text and then samples, N in all: their ids [B, N, L], and what a ranker reads."""
-        settings, inputs = Settings.of(decode), (sources.ids, sources.lengths, sources.seeds)
-        first = self._traced_search(settings)(*inputs)
-        others = self._traced_search(settings.for_drafts(decode.candidates - 1, decode.seed))(*inputs)
-        tokens, scores, capped = (
-            tf.concat([one[:, None], rest], 1) for one, rest in zip(first, others, strict=True)
-        )
-        lengths = tf.reduce_sum(tf.cast(tokens[..., 1:] >= 0, tf.float32), 2)
-        documents = tf.convert_to_tensor(sources.documents)
-        texts = sources.spell(
-            tf.reshape(tokens, [-1, settings.max_length + 1]), tf.repeat(documents, decode.candidates)
-        )
-        likelihoods = scores * settings.length_divisor(lengths) / lengths
-        return tokens, Drafts(documents, tf.reshape(texts, [-1, decode.candidates]), likelihoods, capped)
+        return draw_drafts(self._traced_search, sources, decode)
 
     def write_batch(self, sources: Sources, decode: Decode) -> Written:
         """Search, choose and rewrite, in a graph or outside one."""
         if decode.candidates == 1 or not (self.ranker and self.ranker.weights):
             found = self.search(decode)(sources.ids, sources.lengths, sources.seeds)
-            return Written(self.rewrite(sources.ids, _unpadded(found.tokens), decode), found.capped)
+            return Written(self.rewrite(sources.ids, unpadded(found.tokens), decode), found.capped)
         tokens, drafts = self.drafts(sources, decode)
         best, leads = self.ranker.choose(drafts)
         chosen, capped = (tf.gather(each, best, batch_dims=1) for each in (tokens, drafts.capped))
-        *_, last = self.rewrite(sources.ids, _unpadded(chosen), decode).items()
-        return Written(dict([("draft", _unpadded(tokens[:, 0])), last]), capped, leads)
+        *_, last = self.rewrite(sources.ids, unpadded(chosen), decode).items()
+        return Written(dict([("draft", unpadded(tokens[:, 0])), last]), capped, leads)
 
     def _spell(self, ids: tf.Tensor, documents: tf.Tensor) -> list[str]:
         pairs = zip(ids.numpy(), documents.numpy(), strict=True)
@@ -315,7 +290,7 @@ class GeneratingTask(Task[Options, Model]):
                         id=record["id"],
                         summary=list(passes.values())[-1],
                         draft=passes.get("draft"),
-                        reasons=None if leads is None else _reasons(leads[row].numpy()),
+                        reasons=None if leads is None else explained(leads[row].numpy()),
                         stop_reason="max_length" if capped[row] else "end",
                         unread_tokens=sources[index].unread,
                         attention=labelled or None,
@@ -330,16 +305,6 @@ class GeneratingTask(Task[Options, Model]):
             "tokens": written,
             "weights": weights[: len(written), : len(source)],
         }
-
-
-def _unpadded(tokens: tf.Tensor) -> tf.Tensor:
-    return tokens[:, : tf.maximum(tf.reduce_max(tf.reduce_sum(tf.cast(tokens >= 0, tf.int32), 1)), 2)]
-
-
-def _reasons(leads: np.ndarray) -> dict[str, float] | None:
-    """The largest first. None when the first draft was kept."""
-    ordered = sorted(zip(REASONS, leads.tolist(), strict=True), key=lambda pair: -pair[1])
-    return {reason: round(lead, 2) for reason, lead in ordered} if leads.any() else None
 
 
 def _trimmed(result: Result, language: str) -> Result:
