@@ -28,8 +28,8 @@ EXTRAS["test"] = [
         "psutil",
     ),
 ]
-EXTRAS["dev"] = [*EXTRAS["test"], "ruff", "mypy", "import-linter"]
-EXTRAS["benchmarks"] = [*EXTRAS["demo"], *EXTRAS["bert-score"], "accelerate", "ctranslate2", "psutil"]
+EXTRAS["dev"] = [*EXTRAS["test"], "ruff", "mypy", "import-linter", "peft"]
+EXTRAS["benchmarks"] = [*EXTRAS["demo"], *EXTRAS["bert-score"], "accelerate", "ctranslate2", "peft", "psutil"]
 
 setup(
     name="tf-summarizer",
@@ -54,6 +54,8 @@ setup(
         "tensorboard",
         "transformers>=5",
         "tokenizers",
+        "sentencepiece",
+        "jinja2",
         "huggingface-hub",
         "safetensors",
         "rouge-score>=0.1.2",

@@ -44,7 +44,7 @@ def call(capsys):
 def folders(tmp_path_factory):
     """Tiny Hugging Face model folders, by model type."""
     root = tmp_path_factory.mktemp("models")
-    return {kind: support.write_model(root / kind, kind) for kind in ("bert", "t5", "bart", "gpt2")}
+    return {kind: support.write_model(root / kind, kind) for kind in ("bert", "t5", "bart", "gpt2", "llama")}
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,7 @@ from tokenizers import decoders, models, normalizers, pre_tokenizers, processors
 
 from tf_summarizer.config import (
     VAE,
+    CausalLM,
     Config,
     Data,
     Decode,
@@ -50,6 +51,10 @@ ARCHITECTURES = {
         "task_specific_params": {"summarization": {"prefix": "north ", "num_beams": 2, "max_length": 21}},
     },
     "gpt2": {"n_embd": 32, "n_head": 2, "n_layer": 1, "n_inner": 48, "n_positions": 80},
+    "llama": {
+        **{"hidden_size": 32, "num_attention_heads": 4, "num_key_value_heads": 2, "intermediate_size": 48},
+        **{"num_hidden_layers": 2, "max_position_embeddings": 300, "tie_word_embeddings": True},
+    },
     "bart": {
         **{"d_model": 32, "max_position_embeddings": 80, "encoder_layers": 1, "decoder_layers": 1},
         **{
@@ -61,9 +66,16 @@ ARCHITECTURES = {
         **{"decoder_start_token_id": 2, "forced_bos_token_id": 0, "forced_eos_token_id": 2},
     },
 }
+CHAT_TEMPLATE = (
+    "{% for turn in messages %}<|turn|>{{ turn.role[0] }}\n{{ turn.content }}<|end|>\n{% endfor %}"
+    "{% if add_generation_prompt %}<|turn|>a\n{% endif %}"
+)
 # Each family joins the contract test with one entry here.
 FAMILIES = {
     "seq2seq": lambda folders: Seq2Seq(pretrained=folders["t5"], dropout=0.3),
+    "causal_lm": lambda folders: CausalLM(
+        pretrained=folders["llama"], dropout=0.3, lora_rank=4, prompt="north {document}"
+    ),
     "draft_refine": lambda folders: DraftRefine(pretrained=folders["bert"], dropout=0.3, decoder_layers=1),
     "extractive": lambda folders: Extractive(pretrained=folders["bert"], dropout=0.3, head_layers=1),
     "presumm": lambda folders: PreSumm(
@@ -191,6 +203,14 @@ def write_tokenizer(folder, kind):
         )
         backend.pre_tokenizer, backend.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
         template = "$A </s>"
+    elif kind in ("llama", "qwen2"):
+        markers, template = {"bos": "<|turn|>", "eos": "<|end|>"}, "$A"
+        backend = tokenizers.Tokenizer(models.BPE())
+        backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+        backend.decoder = decoders.ByteLevel()
+        trainer = tokenizers.trainers.BpeTrainer(vocab_size=VOCABULARY - 3, show_progress=False)
+        backend.train_from_iterator([" ".join(["", *WORDS] * 9), letters + "|S:\n"], trainer)
+        (folder / "chat_template.jinja").write_text(CHAT_TEMPLATE)
     else:
         markers = {"cls": "[CLS]", "pad": "[PAD]", "sep": "[SEP]", "unk": "[UNK]", "mask": "[MASK]"}
         pieces = [
@@ -221,6 +241,7 @@ def write_model(folder, kind):
     from tf_summarizer.models.backbones.bart import Bart
     from tf_summarizer.models.backbones.bert import Bert
     from tf_summarizer.models.backbones.gpt2 import Gpt2
+    from tf_summarizer.models.backbones.llama import Llama
     from tf_summarizer.models.backbones.t5 import T5
     from tf_summarizer.models.roles import randomize
 
@@ -231,7 +252,7 @@ def write_model(folder, kind):
     model = (
         Bert("encoder", architecture)
         if kind == "bert"
-        else {"t5": T5, "bart": Bart, "gpt2": Gpt2}[kind](architecture)
+        else {"t5": T5, "bart": Bart, "gpt2": Gpt2, "llama": Llama}[kind](architecture)
     )
     randomize(model.weights, 0)
     naming, tensors = model.naming(), {}

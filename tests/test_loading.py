@@ -26,7 +26,7 @@ def edit_config(folder, **changes):
 
 
 DAMAGE = {
-    r"'pegasus' model.*t5, bart": lambda folder: edit_config(folder, model_type="pegasus"),
+    r"'marian' model.*t5, mt5": lambda folder: edit_config(folder, model_type="marian"),
     r"has 85 entries but its embedding table has 84": lambda folder: edit_config(folder, vocab_size=84),
     r"activation 'mish'": lambda folder: edit_config(folder, activation_function="mish"),
     r"pickles are never loaded": lambda folder: (folder / "model.safetensors").rename(

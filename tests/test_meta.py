@@ -212,5 +212,5 @@ def test_the_adapt_command_adds_adapters_to_any_run(trained, files, tmp_path, ca
 
 
 def test_a_published_model_is_never_given_a_random_head(folders):
-    with pytest.raises(tfs.InputError, match="only a T5 or BART works without training"):
+    with pytest.raises(tfs.InputError, match="only a model that already writes works without training"):
         tfs.load_pretrained(folders["bert"], overrides=["model=PreSumm"])

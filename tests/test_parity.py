@@ -30,6 +30,8 @@ BART = support.ARCHITECTURES["bart"] | {
     "decoder_layers": 2,
     "max_position_embeddings": 200,
 }
+LLAMA = support.ARCHITECTURES["llama"]
+STRETCHED = {"factor": 4.0, "rope_theta": 500.0, "original_max_position_embeddings": 75}
 TINY = {
     "bert": ("bert", BERT),
     "roberta": ("roberta", BERT),
@@ -43,6 +45,37 @@ TINY = {
     "bart": ("bart", BART | {"scale_embedding": True}),
     "untied bart": ("bart", BART | {"tie_word_embeddings": False}),
     "gpt2": ("gpt2", support.ARCHITECTURES["gpt2"] | {"n_layer": 2, "n_positions": 200}),
+    "mt5": ("mt5", T5),
+    "pegasus": (
+        "pegasus",
+        BART | {"scale_embedding": True, "decoder_start_token_id": 0, "activation_function": "swish"},
+    ),
+    "fast gelu": ("bart", BART | {"activation_function": "gelu_fast"}),
+    "untied gpt2": (
+        "gpt2",
+        support.ARCHITECTURES["gpt2"]
+        | {"n_positions": 200, "tie_word_embeddings": False, "activation_function": "gelu_pytorch_tanh"},
+    ),
+    "llama": ("llama", LLAMA),
+    "biased llama": ("llama", LLAMA | {"attention_bias": True, "head_dim": 16, "tie_word_embeddings": False}),
+    "qwen2": ("qwen2", LLAMA),
+    "linear": (
+        "llama",
+        LLAMA | {"rope_parameters": {"rope_type": "linear", "factor": 4.0, "rope_theta": 500.0}},
+    ),
+    "yarn": ("qwen2", LLAMA | {"rope_parameters": {"rope_type": "yarn", **STRETCHED}}),
+    "llama3": (
+        "llama",
+        LLAMA
+        | {
+            "rope_parameters": {
+                "rope_type": "llama3",
+                "low_freq_factor": 1.0,
+                "high_freq_factor": 4.0,
+                **STRETCHED,
+            }
+        },
+    ),
 }
 # For each model type, its config's keys for the number of layers and for the feed-forward size.
 SIZE_KEYS = {
@@ -51,6 +84,7 @@ SIZE_KEYS = {
     "t5": ("num_layers", "d_ff"),
     "bart": ("decoder_layers", "decoder_ffn_dim"),
     "gpt2": ("n_layer", "n_inner"),
+    "llama": ("num_hidden_layers", "intermediate_size"),
 }
 TEXTS = [
     "Heavy rain closed the river road on Monday, and the town's two schools stayed shut. " * 9,
@@ -71,12 +105,16 @@ def tiny(name, folder):
         if MODEL_TYPES[kind].kind == "encoder"
         else transformers.AutoModelForSeq2SeqLM
     )
-    model = (transformers.AutoModelForCausalLM if kind == "gpt2" else family).from_config(config).eval()
+    model = (
+        (transformers.AutoModelForCausalLM if MODEL_TYPES[kind].kind in ("decoder", "causal") else family)
+        .from_config(config)
+        .eval()
+    )
     # Transformers 5 ties every new T5, but keeps a loaded one's own output layer.
-    if name in ("flan-t5", "untied t5"):
+    if name in ("flan-t5", "untied t5", "mt5"):
         model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.shared.weight))
     with torch.no_grad():
-        for tensor in model.parameters():
+        for tensor in (tensor for tensor in model.parameters() if tensor.requires_grad):
             tensor += 0.2 * torch.randn_like(tensor)
         if kind == "bart":
             model.final_logits_bias += torch.randn_like(model.final_logits_bias)
@@ -128,12 +166,28 @@ def check_gpt2(name, reference):
     assert_close(model.logits(states, Context()), reference(**inputs(ids)).logits, ids >= 0)
 
 
+def check_language_model(name, reference):
+    """Prompts of two lengths share a batch here, and are read one at a time there."""
+    run = tfs.load_pretrained(name, overrides=["data.max_source_length=60", "data.max_target_length=40"])
+    sources = [np.random.default_rng(size).integers(5, 100, size).astype(np.int32) for size in (60, 7)]
+    target = pad([np.int32([0, *ids[::-1][:30]]) for ids in sources])
+    ours = run.model({"source": pad(sources), "target": target}).numpy()
+    for logits, source, text in zip(ours, sources, target, strict=True):
+        theirs = reference(torch.tensor([[*source, *text[text >= 0][1:]]])).logits[0, len(source) - 1 :]
+        assert_close(logits[text >= 0], theirs, np.ones(len(theirs), bool))
+    return run
+
+
 def check(folder, reference):
     kind = reference.config.model_type
     if MODEL_TYPES[kind].kind == "encoder":
         check_encoder(folder, reference.base_model)
+    elif MODEL_TYPES[kind].kind == "encoder_decoder":
+        check_logits(folder, reference)
     else:
-        (check_gpt2 if kind == "gpt2" else check_logits)(folder, reference)
+        check_language_model(folder, reference)
+    if kind == "gpt2":
+        check_gpt2(folder, reference)
 
 
 @pytest.mark.parametrize("name", [name for name in TINY if name != "untied bart"])

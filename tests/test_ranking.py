@@ -99,16 +99,12 @@ def test_logistic_regression_recovers_planted_weights():
 
 
 def test_a_choice_is_explained_and_a_copy_of_the_first_draft_is_no_choice():
-    features = np.float32([[40, 20, 0, 0, 0, -1, 1], [44, 19, 0.5, 0.25, 1, -2, 0], [99, 99, 0, 0, 0, 0, 0]])
-    best, leads = best_draft(np.array(["a", "b", "a"]), features, [1.0, 2, -2, 4, -1, 0.5, 0.25])
+    features = np.float32([[40, 20, 0, 0, 0, -1, 1, 1], [44, 19, 0.5, 0.25, 1, -2, 0, 0], [99, 99, *[0] * 6]])
+    best, leads = best_draft(np.array(["a", "b", "a"]), features, [1, 2, -2, 4, -1, 0.5, 0.25, -5])
     assert int(best) == 1
-    assert dict(zip(REASONS, leads.numpy(), strict=True)) == {
-        "words": 4,
-        "phrases": -2,
-        "length": -1,
-        "likelihood": -0.75,
-    }
-    best, leads = best_draft(np.array(["a", "b", "a"]), features, [0.0, 2, 0, 0, 0, 0, 0])
+    expected = {"words": 4, "phrases": -2, "length": -1, "likelihood": -0.75, "brackets": 5}
+    assert dict(zip(REASONS, leads.numpy(), strict=True)) == expected
+    best, leads = best_draft(np.array(["a", "b", "a"]), features, [0, 2, *[0] * 6])
     assert int(best) == 0 and not leads.numpy().any()
 
 
@@ -131,8 +127,12 @@ def test_the_ranker_learns_which_words_references_keep():
     best = quality.max(1).mean()
     assert quality[:, 0].mean() < best - 15 < best - 2 < quality[range(60), held_out_choices(rows)].mean()
     stored = Ranker(**json.loads(json.dumps(dataclasses.asdict(fit_ranker(rows)))))
-    odd = [drafts_of("", ["", "", "..."]), drafts_of("night red blue", ["night", "red blue", ""])]
-    assert stored.choose(Drafts(*map(tf.stack, zip(*odd, strict=True))))[0][1] == 1
+    odd = [
+        drafts_of("red blue", ["red (blue", "(red) blue", ""]),
+        drafts_of("night red blue", ["night", "red blue", ""]),
+    ]
+    assert stored.choose(Drafts(*map(tf.stack, zip(*odd, strict=True))))[0].numpy().tolist() == [1, 1]
+    assert stored.choose(Drafts(*(tf.stack([each]) for each in drafts_of("", ["", ""]))))[0][0] == 0
 
 
 def test_a_ranker_that_gains_nothing_on_unseen_rows_is_not_used():
@@ -225,7 +225,7 @@ def test_a_saved_model_chooses_and_edits_as_the_run_does(ranked, folders, files,
     pytest.importorskip("tensorflow_text")
     edits = tfs.load_run(ranked[1].path, overrides=["decode.refine_margin=0"])
     t5 = tfs.Run(support.new_task(support.config("seq2seq", folders, files, "decode.candidates=4")))
-    t5._task.use_ranker(dataclasses.replace(edits._task.ranker, weights=[1.0, 1, 0, 0, 0, 0, -99]))
+    t5._task.use_ranker(dataclasses.replace(edits._task.ranker, weights=[1.0, 1, 0, 0, 0, 0, -99, 0]))
     (result,) = t5.summarize("red river stone", attention=True)
     assert result.summary != result.draft and result.attention
     runs = [edits, t5]

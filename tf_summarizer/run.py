@@ -64,5 +64,5 @@ def load_run(
 
 
 def load_pretrained(name: str | os.PathLike, *, overrides: Sequence[str] = ()) -> Run:
-    """A T5 or BART from Hugging Face or a folder, reading as much of each document as it was built for."""
+    """A model that already writes, such as T5, BART or a Llama, from Hugging Face or a folder."""
     return Run(open_published(os.fspath(name), overrides))

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from tf_summarizer.config import Config
 from tf_summarizer.config.overrides import override
 from tf_summarizer.data.corpus import COLUMN_KEYS, stream
 from tf_summarizer.data.reading import Record
@@ -14,6 +15,12 @@ if TYPE_CHECKING:
     from tf_summarizer.run import Run
 
 
+def _published(name: str, overrides: Sequence[str]) -> Config:
+    """Its family decides the `model` keys. Asking may need the network, so it waits until one is set."""
+    sets_model = any(assignment.strip().startswith("model") for assignment in overrides)
+    return published_config(name) if sets_model else Config()
+
+
 class ModelSource:
     """Its config is known, and so checked, before anything slow is loaded."""
 
@@ -21,7 +28,7 @@ class ModelSource:
         self._name, self._overrides, self._directory = name, overrides, RunDirectory(name)
         self._is_run = self._directory.exists()
         self.config = override(
-            self._directory.config() if self._is_run else published_config(name), overrides
+            self._directory.config() if self._is_run else _published(name, overrides), overrides
         )
 
     def read(self, source: str, need_target: bool = True) -> Iterator[Record]:

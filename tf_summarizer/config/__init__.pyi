@@ -9,6 +9,7 @@ from tf_summarizer.config.sections import Decode as Decode
 from tf_summarizer.config.sections import Group as Group
 from tf_summarizer.config.sections import Monitor as Monitor
 from tf_summarizer.config.sections import Train as Train
+from tf_summarizer.families.causal_lm.spec import CausalLM as CausalLM
 from tf_summarizer.families.draft_refine.spec import DraftRefine as DraftRefine
 from tf_summarizer.families.extractive.spec import Extractive as Extractive
 from tf_summarizer.families.latent.spec import VAE as VAE

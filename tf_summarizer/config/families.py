@@ -15,6 +15,7 @@ SMALL_T5 = "google-t5/t5-small"
 # Each built-in family, and its folder in `families/`. The folder's spec.py registers it on first use.
 _BUILT_IN = {
     "Seq2Seq": "seq2seq",
+    "CausalLM": "causal_lm",
     "DraftRefine": "draft_refine",
     "Extractive": "extractive",
     "PreSumm": "presumm",
@@ -65,6 +66,9 @@ class Family(Section):
     adapter_size: int | None = key(
         None, "Add adapters this wide, and freeze the rest but the norms.", least=1
     )
+    lora_rank: int | None = key(
+        None, "Add LoRA of this rank to each linear layer, and freeze the rest.", least=1
+    )
 
     def _check(self) -> None:
         if (self.pretrained is None) == (self.size is None):
@@ -72,6 +76,10 @@ class Family(Section):
                 "Set exactly one of model.pretrained and model.size: "
                 "a random start needs pretrained=None and a size."
             )
+
+    @property
+    def _freezes_base(self) -> bool:
+        return bool(self.adapter_size or self.lora_rank)
 
     @property
     def _summarizes(self) -> bool:

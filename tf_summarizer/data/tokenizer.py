@@ -4,13 +4,14 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import tokenizers
 
+from tf_summarizer.data.chat import Frame, chat_frame
 from tf_summarizer.data.detokenize import detokenize
 from tf_summarizer.errors import InputError
 
@@ -18,6 +19,8 @@ from tf_summarizer.errors import InputError
 # and ".NET", keeps its space. Python and RE2 read this alike, and it is replaced by its three groups.
 LOOSE_SPACE = r"( \.[0-9A-Za-z])| (') | ([.?!,]|n't|'(?:m|s|ve|re))"
 _OWN_MARKERS = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+_ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
+_SPARE = re.compile(r"<(extra_id|mask|unk)_\d+>|<\|.*\|>")  # markers of pretraining, or of chat
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Tokenizer:
         self.unknown: int | None = markers["unknown"]
         self.mask: int | None = markers["mask"]
         self.special = frozenset(markers["special"])
+        self.chat = Frame(**markers["chat"]) if "chat" in markers else None
         # Characters that the tokenizer would lose, and the symbols that it is given in their place.
         self.stand_ins: dict[str, str] = markers.get("stand_ins", {})
         self._readable: dict[str, bool] = {}
@@ -61,15 +65,33 @@ class Tokenizer:
         probe = backend.encode("a")
         text = [index for index, special in enumerate(probe.special_tokens_mask) if not special]
         added = [index for index, token in backend.get_added_tokens_decoder().items() if token.special]
+        # Tags that someone added while tuning, such as <PERSON>, are words and no markers.
+        roles = {getattr(reference, f"{role}_token_id") for role in _ROLES}
+        tags = {
+            index
+            for index in added
+            if index >= backend.get_vocab_size(with_added_tokens=False)
+            and not (
+                index in roles or reference.chat_template or _SPARE.fullmatch(backend.id_to_token(index))
+            )
+        }
         spaced = backend.encode("a , b", add_special_tokens=False).ids
-        markers = {
+        markers: dict[str, Any] = {
             "opening": probe.ids[: text[0]],
             "closing": probe.ids[text[-1] + 1 :],
             "unknown": reference.unk_token_id,
             "mask": reference.mask_token_id,
             "tidy": reference.decode(spaced).strip() == "a, b" != backend.decode(spaced).strip(),
-            "special": sorted({*reference.all_special_ids, *added}),
+            "special": sorted({*reference.all_special_ids, *added} - tags),
         }
+        if reference.chat_template:
+            frame = chat_frame(reference, markers["special"], label)
+            markers |= {"chat": asdict(frame), "chat_template": reference.get_chat_template()}
+        if tags:
+            description = json.loads(backend.to_str())
+            for token in description["added_tokens"]:
+                token["special"] &= token["id"] not in tags
+            backend = tokenizers.Tokenizer.from_str(json.dumps(description))
         return cls(backend, markers)
 
     @classmethod

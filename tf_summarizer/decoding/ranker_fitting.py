@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_summarizer.decoding.ranking import (
+    READABILITY,
     SIZES,
     Drafts,
     Ranker,
@@ -114,7 +115,7 @@ def fit_ranker(rows: Sequence[Judged]) -> Ranker:
     stems = " ".join(
         f"{stem.decode()} {' '.join(f'{count:.4g}' for count in record)}" for stem, record in common.items()
     )
-    return Ranker(weights.round(6).tolist(), use_weights, stems, len(rows), kept, usual_words)
+    return Ranker((weights + READABILITY).round(6).tolist(), use_weights, stems, len(rows), kept, usual_words)
 
 
 def held_out_choices(rows: Sequence[Judged]) -> np.ndarray:

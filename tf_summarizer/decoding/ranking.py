@@ -14,8 +14,10 @@ import numpy as np
 import tensorflow as tf
 
 SIZES = (1, 2)  # words, and pairs of words
-REASONS = ("words", "phrases", "length", "likelihood")
-_REASON_OF_FEATURE = (0, 1, 2, 2, 2, 3, 3)  # in the order of `draft_features`
+REASONS = ("words", "phrases", "length", "likelihood", "brackets")
+_REASON_OF_FEATURE = (0, 1, 2, 2, 2, 3, 3, 4)  # in the order of `draft_features`
+# Added to what is learned, since ROUGE cannot see a broken sentence: for likelihood, and a lone bracket.
+READABILITY = (0, 0, 0, 0, 0, 3, 0, -5)
 _STEM_LETTERS = 5  # a stemmer that needs no language
 _MOST_USES = 3  # of one word in a draft that can each match the reference
 _PRIOR_ROWS = 5.0  # a stem's own record counts half once it was seen this often
@@ -103,16 +105,18 @@ def use_features(
 def draft_features(
     drafts: Drafts, uses: Sequence[Uses], chances: Sequence[tf.Tensor], usual_words: float
 ) -> tf.Tensor:
-    """[N, 7], from each use's chance [M] of being in a reference of `usual_words`."""
+    """[N, 8], from each use's chance [M] of being in a reference of `usual_words`."""
     expected = [
         200 * tf.linalg.matvec(each.made_by, chance) / (each.totals + usual_words)
         for each, chance in zip(uses, chances, strict=True)
     ]
     length = tf.math.log((1 + uses[0].totals) / usual_words)
     is_first = tf.one_hot(0, tf.size(length))
-    return tf.stack(
-        [*expected, length, length**2, tf.cast(drafts.capped, tf.float32), drafts.likelihoods, is_first], 1
+    opened, closed = (
+        tf.strings.length(tf.strings.regex_replace(drafts.texts, f"[^{mark}]", "")) for mark in "()"
     )
+    capped, lone_bracket = tf.cast(drafts.capped, tf.float32), tf.cast(opened != closed, tf.float32)
+    return tf.stack([*expected, length, length**2, capped, drafts.likelihoods, is_first, lone_bracket], 1)
 
 
 def best_draft(

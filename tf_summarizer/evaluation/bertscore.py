@@ -39,7 +39,10 @@ Ids = tuple[int, ...]
 
 def fetch_scorer(monitor: Monitor) -> Pretrained:
     advice = " Other encoders need monitor.bertscore_backend=bert-score."
-    return fetch(str(monitor.bertscore_model), "encoder", "BERTScore", advice)
+    model = fetch(str(monitor.bertscore_model), "encoder", "BERTScore", advice)
+    if model.adapter is not None:  # a run's own copy of the encoder would lack it
+        raise InputError(f"BERTScore takes no PEFT folder, such as {model.label}. Merge it first.")
+    return model
 
 
 class BertScorer:

@@ -12,9 +12,9 @@ if TYPE_CHECKING:
     from tf_summarizer.families.task import Task
 
 _LIMITS = {
-    "savedmodel": "A SavedModel holds a built-in family that makes one summary of one document, which "
-    "{family} does not.",
-    "transformers": "transformers has no model like {family}; only T5 and BART export to it.",
+    "savedmodel": "A SavedModel cannot hold {family}.",
+    "transformers": "transformers has no model like {family}; only Seq2Seq and CausalLM export to it.",
+    "peft": "A PEFT folder holds the LoRA of a Seq2Seq or a CausalLM, and not of {family}.",
 }
 FORMATS = tuple(_LIMITS)
 
@@ -43,6 +43,10 @@ def export(task: "Task", kind: str, out: Path) -> Path:
         from tf_summarizer.exporting.huggingface import write_huggingface
 
         return write_huggingface(cast("GeneratingTask", task), out)
+    if kind == "peft":
+        from tf_summarizer.exporting.peft import write_peft
+
+        return write_peft(cast("GeneratingTask", task), out)
     _need_tensorflow_text()
     from tf_summarizer.exporting.savedmodel import write_savedmodel
 

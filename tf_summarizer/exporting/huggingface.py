@@ -1,7 +1,8 @@
-"""A fine-tuned T5 or BART as a folder that PyTorch transformers loads."""
+"""A fine-tuned model as a folder that PyTorch transformers loads."""
 
 import json
 import logging
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,9 @@ from safetensors.numpy import save_file
 from tf_summarizer.data.tokenizer import Tokenizer
 from tf_summarizer.errors import InputError
 from tf_summarizer.families.generation import GeneratingTask
-from tf_summarizer.models.roles import role_of
+from tf_summarizer.models.lora import merged_kernels
+from tf_summarizer.models.roles import published_weights, role_of
+from tf_summarizer.pretrained.description import ALTERED
 from tf_summarizer.system.storage import new_folder
 
 log = logging.getLogger("tf_summarizer")
@@ -20,28 +23,38 @@ log = logging.getLogger("tf_summarizer")
 _STALE = (
     *("min_length", "max_length", "num_beams", "length_penalty", "no_repeat_ngram_size", "early_stopping"),
     *("forced_bos_token_id", "forced_eos_token_id", "force_bos_token_to_be_generated", "prefix"),
-    *("torch_dtype", "_name_or_path", "transformers_version"),
+    *("torch_dtype", "_name_or_path", "transformers_version", ALTERED),
 )
 
 
 def _tensors(task: GeneratingTask) -> dict[str, np.ndarray]:
-    naming, tensors = task.model.naming(), {}
-    for variable in task.model.weights:
-        name, values = naming.their_name(variable), variable.numpy()
+    naming, merged = task.model.naming(), merged_kernels(task.model.weights)
+    parts: dict[str, list[np.ndarray]] = {}  # GPT-2 has its queries, keys and values in one tensor
+    for variable in published_weights(task.model):
+        name, values = naming.their_name(variable), merged.get(variable.name, variable).numpy()
         if name == "final_logits_bias":
             values = values[None]
         elif name != "lm_head.weight":
             name = naming.prefix + name
-        tensors[name] = np.ascontiguousarray(values.T if role_of(variable).kind == "kernel" else values)
-    return tensors
+        is_turned = role_of(variable).kind == "kernel" and not naming.fused
+        parts.setdefault(name, []).append(values.T if is_turned else values)
+    return {name: np.ascontiguousarray(np.concatenate(own, -1)) for name, own in parts.items()}
+
+
+def _is_causal(task: GeneratingTask) -> bool:
+    return task.pretrained.model_type.kind != "encoder_decoder"
 
 
 def _generation(task: GeneratingTask) -> dict[str, Any]:
-    """Their lengths count the start marker."""
+    """Their lengths count the start marker, or a language model's prompt."""
     decode, special = task.config.decode, task.special_tokens
-    settings: dict[str, Any] = {
-        "min_length": (decode.min_length or 0) + 1,
-        "max_length": (decode.max_length or 0) + 1,
+    shortest, longest = decode.min_length or 0, decode.max_length or 0
+    settings: dict[str, Any] = (
+        {"min_new_tokens": shortest, "max_new_tokens": longest}
+        if _is_causal(task)
+        else {"min_length": shortest + 1, "max_length": longest + 1}
+    )
+    settings |= {
         "no_repeat_ngram_size": decode.no_repeat_ngram_size,
         "num_beams": 1 if decode._samples else decode.beam_size,
     }
@@ -83,7 +96,7 @@ def _apply_stand_ins(description: dict[str, Any], tokenizer: Tokenizer) -> None:
 def _tokenizer(task: GeneratingTask, padding: int) -> dict[str, Any]:
     """Its two files. The general class takes tokenizer.json as it is, whatever the model."""
     tokenizer, (description, markers) = task.tokenizer, task.tokenizer.description()
-    if description["post_processor"] is None:
+    if description["post_processor"] is None and not _is_causal(task):
         opening, closing = ([*tokenizer.pieces(ids), *ids] for ids in (tokenizer.opening, tokenizer.closing))
         description["post_processor"] = {"type": "BertProcessing", "cls": opening, "sep": closing}
     if tokenizer.stand_ins:
@@ -98,44 +111,69 @@ def _tokenizer(task: GeneratingTask, padding: int) -> dict[str, Any]:
         "model_input_names": ["input_ids", "attention_mask"],
         "clean_up_tokenization_spaces": bool(markers.get("tidy")),
     }
+    if "chat_template" in markers:
+        settings["chat_template"] = markers["chat_template"]
+    if _is_causal(task):
+        settings["padding_side"] = "left"
+        if tokenizer.opening:
+            settings["bos_token"] = tokenizer.pieces(tokenizer.opening)[0]
     return {"tokenizer.json": description, "tokenizer_config.json": settings}
 
 
-def write_huggingface(task: GeneratingTask, out: Path) -> Path:
-    if task.options.adapter_size:
-        raise InputError("transformers' T5 and BART have no place for adapters. Use --format savedmodel.")
-    decode = task.config.decode
+def _special_ids(task: GeneratingTask) -> dict[str, int]:
+    padding, special = task.pretrained.architecture.get("pad_token_id"), task.special_tokens
+    if _is_causal(task):
+        return {"pad_token_id": special.end if padding is None else padding, "eos_token_id": special.end}
+    padding = task.pretrained.model_type.pad_token if padding is None else padding
+    return {"pad_token_id": padding, "eos_token_id": special.end, "decoder_start_token_id": special.start}
+
+
+def generation_files(task: GeneratingTask) -> dict[str, Any]:
+    """All that PyTorch needs beside the weights to write as we do, by file name."""
+    decode, ids = task.config.decode, _special_ids(task)
     if decode.long_documents != "truncate" or decode.whole_sentences:
         log.warning(
             "transformers has no decode.long_documents or decode.whole_sentences, so they are left out."
         )
     if decode.candidates > 1:
-        log.warning("transformers has no ranker, so it gives the first draft. --format savedmodel keeps it.")
-    architecture = {name: value for name, value in task.pretrained.architecture.items() if name not in _STALE}
-    model_type, generation = task.pretrained.model_type, _generation(task)
-    padding = architecture.get("pad_token_id", model_type.pad_token)
-    ids = {
-        "pad_token_id": padding,
-        "eos_token_id": task.special_tokens.end,
-        "decoder_start_token_id": task.special_tokens.start,
-    }
-    architecture |= ids | {
-        "architectures": [model_type.transformers_class],
-        "dtype": "float32",
-        "task_specific_params": {"summarization": {"prefix": task.prefix, **generation}},
-    }
-    files = {
-        "config.json": architecture,
-        "generation_config.json": ids | generation | {"suppress_tokens": list(task.special_tokens.reserved)},
-        **_tokenizer(task, padding),
-    }
+        log.warning("transformers has no ranker, so it gives the first draft.")
+    generation = ids | _generation(task) | {"suppress_tokens": list(task.special_tokens.reserved)}
+    files = {"generation_config.json": generation, **_tokenizer(task, ids["pad_token_id"])}
+    if _is_causal(task):
+        if decode.no_repeat_ngram_size:
+            log.warning(
+                "transformers would ban the prompt's phrases too, so no_repeat_ngram_size is left out."
+            )
+            generation["no_repeat_ngram_size"] = 0
+        log.info("summarizer.json has the prompt to put each document in.")
+        return files | {"summarizer.json": {"prompt": task.spec.prompt(task.pretrained)}}
+    if task.prefix:
+        log.info("Put %r before each document, as training did.", task.prefix)
+    return files
+
+
+def write_folder(out: Path, files: Mapping[str, Any], weights: str, tensors: dict[str, np.ndarray]) -> None:
     with new_folder(out) as folder:
         for name, contents in files.items():
             (folder / name).write_text(json.dumps(contents, indent=1, ensure_ascii=False), "utf-8")
         try:
-            save_file(_tensors(task), folder / "model.safetensors", {"format": "pt"})
+            save_file(tensors, folder / weights, {"format": "pt"})
         except SafetensorError as error:
             raise OSError(str(error)) from error
-    if task.prefix:
-        log.info("Put %r before each document, as training did.", task.prefix)
+
+
+def write_huggingface(task: GeneratingTask, out: Path) -> Path:
+    """LoRA is merged into the weights."""
+    if task.options.adapter_size:
+        raise InputError(
+            "transformers has no place for adapters. Use --format savedmodel, or train with LoRA."
+        )
+    architecture = {name: value for name, value in task.pretrained.architecture.items() if name not in _STALE}
+    architecture |= _special_ids(task)
+    architecture |= {"architectures": [task.pretrained.model_type.transformers_class], "dtype": "float32"}
+    if not _is_causal(task):
+        architecture["task_specific_params"] = {"summarization": {"prefix": task.prefix, **_generation(task)}}
+    write_folder(
+        out, {"config.json": architecture, **generation_files(task)}, "model.safetensors", _tensors(task)
+    )
     return out

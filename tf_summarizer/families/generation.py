@@ -28,6 +28,7 @@ from tf_summarizer.families.drafting import Sources, draw_drafts, explained, unp
 from tf_summarizer.families.long_documents import LongDocuments
 from tf_summarizer.families.spec import Options, Spec
 from tf_summarizer.families.task import Model, Task
+from tf_summarizer.models.lora import merged_kernels
 from tf_summarizer.objectives.likelihood import Likelihood, count_rows, count_tokens, left_to_right
 from tf_summarizer.objectives.outputs import Objective, Outputs
 from tf_summarizer.objectives.self_critical import Proposal, SelfCritical, text_reward
@@ -179,9 +180,10 @@ class GeneratingTask(Task[Options, Model]):
 
     def _traced_search(self, settings: Settings) -> Callable[..., Found]:
         model = self.model if hasattr(self.model, "step") else Uncached(self.model, self.vocabulary)
-        special, ctx = self.special_tokens, Context(fixed_shapes=settings.xla)
+        special = self.special_tokens
 
         def run(source: tf.Tensor, lengths: tf.Tensor, seeds: tf.Tensor) -> Found:
+            ctx = Context(fixed_shapes=settings.xla, merged=merged_kernels(self.model.weights))
             cache = model.start(source, settings.beams, cache_slots(settings), ctx)
             if not self.options._summarizes:  # a short input is then no reason to waive the minimum
                 lengths = tf.maximum(lengths, settings.min_length)

@@ -1,7 +1,7 @@
 """What the rest of the package must know about a family before TensorFlow is imported."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 from tf_summarizer.config import Config, Decode, Family, Group, Train
@@ -112,6 +112,17 @@ class Spec(Generic[Options]):
         """The text that goes before each document."""
         return ""
 
+    def prompt(self, pretrained: Pretrained) -> str:
+        """What the model is given, with `{document}` for each document."""
+        return self.prefix(pretrained) + "{document}"
+
+    def longest_source(self, pretrained: Pretrained) -> int:
+        """The most tokens that `data.max_source_length` is given when it is unset."""
+        return pretrained.max_length
+
+    def longest_target(self, pretrained: Pretrained, source_length: int) -> int:
+        return pretrained.writer.max_length
+
     def learning_rate(self, pretrained: Pretrained) -> float:
         """The peak rate without adapters."""
         return _RANDOM_START_RATE if pretrained.is_random else pretrained.model_type.learning_rate
@@ -134,10 +145,34 @@ class Spec(Generic[Options]):
     def resolve(self, config: Config, pretrained: Pretrained) -> Config:
         """`config` with its rate and its `decode` keys filled in."""
         usual = _ADAPTER_RATE if self.options.adapter_size else self.learning_rate(pretrained)
+        if self.options.lora_rank:
+            usual = min(10 * usual, _ADAPTER_RATE)
         train = dataclasses.replace(config.train, learning_rate=config.train.learning_rate or usual)
         defaults = _GREEDY | {"max_length": config.data.max_target_length - 1} if self.writes_text else {}
         decode = _filled_in(config.decode, defaults | self.decode_defaults(pretrained))
         return dataclasses.replace(config, train=train, decode=decode)
+
+
+def published_decoding(own: Mapping[str, Any]) -> dict[str, Any]:
+    """The `decode` keys that mean what these generation settings mean in transformers."""
+    defaults: dict[str, Any] = {
+        name: own[name] for name in ("length_penalty", "no_repeat_ngram_size") if name in own
+    }
+    defaults["beam_size"] = own.get("num_beams", 1)
+    defaults["beam_stop"] = {True: "full", False: "likely", "never": "exact"}[
+        own.get("early_stopping", False)
+    ]
+    for bound in ("min", "max"):
+        # Their lengths count the start marker; ours count new tokens.
+        if f"{bound}_new_tokens" in own or f"{bound}_length" in own:
+            defaults[f"{bound}_length"] = own.get(
+                f"{bound}_new_tokens", max(own.get(f"{bound}_length", 0) - 1, 0)
+            )
+    if own.get("do_sample"):
+        defaults |= {
+            name: own.get(name, usual) for name, usual in (("temperature", 1), ("top_k", 50), ("top_p", 1))
+        }
+    return defaults
 
 
 def _filled_in(decode: Decode, defaults: dict[str, Any]) -> Decode:

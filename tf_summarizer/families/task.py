@@ -20,7 +20,7 @@ from tf_summarizer.errors import InputError
 from tf_summarizer.evaluation.bertscore import BertScorer
 from tf_summarizer.evaluation.unsupported import unsupported
 from tf_summarizer.families.spec import Options, Spec
-from tf_summarizer.models.roles import freeze, published_weights, role_of, trainable_groups
+from tf_summarizer.models.roles import declare, freeze, published_weights, role_of, trainable_groups
 from tf_summarizer.models.stock_layers import seeded_dropout, seeded_initializers
 from tf_summarizer.objectives.outputs import HostObjective, Objective, Outputs
 from tf_summarizer.pretrained.description import Pretrained
@@ -60,7 +60,7 @@ class Task(abc.ABC, Generic[Options, Model]):
             raise InputError(
                 f"{spec.name}'s model has no weights yet. Make it from keras.Input, or call it once in build."
             )
-        if self.options.adapter_size:
+        if self.options._freezes_base:
             self._freeze_for_adapters()
         positions = getattr(self.model, "max_length", None)
         self._check_length("data.max_source_length", config.data.max_source_length, positions)
@@ -225,7 +225,11 @@ class Task(abc.ABC, Generic[Options, Model]):
         ]
 
     def _architecture(self, pretrained: Pretrained) -> dict[str, Any]:
-        return pretrained.architecture | {"adapter_size": self.config.model.adapter_size}
+        options = self.config.model
+        return pretrained.architecture | {
+            "adapter_size": options.adapter_size,
+            "lora_rank": options.lora_rank,
+        }
 
     def _check_length(self, name: str, length: int, positions: int | None) -> None:
         if positions is not None and length > positions:
@@ -243,11 +247,20 @@ class Task(abc.ABC, Generic[Options, Model]):
             raise InputError(f"{self.pretrained.label} lacks a [CLS] or [SEP] token. Use its own tokenizer.")
 
     def _freeze_for_adapters(self) -> None:
-        """Freeze what is already trained, but for norms. A new head or decoder trains whole."""
+        """Freeze what is already trained, but for norms under adapters. New parts train whole."""
         if not any(role_of(variable).is_adapter for variable in self.model.weights):
-            raise InputError(f"This {self.spec.name} has no place for adapters. Set model.adapter_size=none.")
+            what, key = ("adapters", "adapter_size") if self.options.adapter_size else ("LoRA", "lora_rank")
+            raise InputError(f"This {self.spec.name} has no place for {what}. Set model.{key}=none.")
         published = (published_weights(layer) for layer, model in self.backbones() if not model.is_random)
         learned = (
             self.model.weights if self.pretrained.trained else [each for own in published for each in own]
         )
-        freeze(each for each in learned if not (role_of(each).is_adapter or role_of(each).is_norm))
+        trains_norms = bool(self.options.adapter_size)
+        base = [
+            each
+            for each in learned
+            if not (role_of(each).is_adapter or (role_of(each).is_norm and trains_norms))
+        ]
+        freeze(base)
+        # A stock layer may change a weight that has no gradient, such as a moving mean.
+        declare(*(each for each in base if role_of(each).kind is not None), is_base=True)

@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_summarizer.context import Context, cast
+from tf_summarizer.models import lora
 from tf_summarizer.models.roles import Kind, declare
 
 _ROOT_HALF, _ROOT_TWO_OVER_PI, _CUBIC = 0.5**0.5, (2 / np.pi) ** 0.5, 0.044715
@@ -46,8 +47,8 @@ def _tanh_gelu(values: tf.Tensor) -> tf.Tensor:
 ACTIVATIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
     "relu": tf.nn.relu,
     "gelu": _gelu,
-    "gelu_new": _tanh_gelu,
-    "silu": tf.nn.silu,
+    **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh"), _tanh_gelu),
+    **dict.fromkeys(("silu", "swish"), tf.nn.silu),
 }
 
 
@@ -85,14 +86,29 @@ def sinusoids(positions: tf.Tensor, width: int) -> tf.Tensor:
 class Dense(Layer):
     """[N, inputs] to [N, outputs]. Tokens stay flat, because 2-D products are the fastest."""
 
-    def __init__(self, name: str, inputs: int, outputs: int, bias: bool = True) -> None:
+    def __init__(
+        self, name: str, inputs: int, outputs: int, bias: bool = True, rank: int | None = None
+    ) -> None:
+        """With a `rank`, it has LoRA."""
         super().__init__(name, outputs)
         self.kernel = self.weight("kernel", inputs, outputs)
         self.bias = self.weight("bias", outputs) if bias else None
+        self.rank = rank
+        if rank:
+            self.lora_a = self.weight("kernel", inputs, rank, label=lora.DOWN)
+            self.lora_b = self.weight("kernel", rank, outputs, label=lora.UP)
+            for variable, spread in ((self.lora_a, (3 * inputs) ** -0.5), (self.lora_b, 0.0)):
+                declare(variable, is_adapter=True, is_published=False, spread=spread)
 
     def call(self, values: tf.Tensor, *, ctx: Context) -> tf.Tensor:
-        values = tf.matmul(values, ctx.read(self.kernel))
-        return values if self.bias is None else tf.nn.bias_add(values, ctx.read(self.bias))
+        if self.kernel.name in ctx.merged:
+            outputs = tf.matmul(values, ctx.merged[self.kernel.name])
+        else:
+            outputs = tf.matmul(values, ctx.read(self.kernel))
+            if self.rank:
+                narrow = tf.matmul(values, ctx.read(self.lora_a)) * lora.SCALE
+                outputs = tf.add_n([outputs, tf.matmul(narrow, ctx.read(self.lora_b))])
+        return outputs if self.bias is None else tf.nn.bias_add(outputs, ctx.read(self.bias))
 
 
 class Norm(Layer):

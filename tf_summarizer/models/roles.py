@@ -20,7 +20,9 @@ class Role:
     kind: Kind | None = None  # None for a stock Keras layer's weight, which initializes itself
     group: str = "encoder"  # its name in `train.groups`
     is_norm: bool = False
-    is_adapter: bool = False
+    is_adapter: bool = False  # an adapter's or LoRA's
+    is_base: bool = False  # frozen under adapters or LoRA, so a run stores it only once
+    spread: float | None = None  # of its starting values, where its kind's does not suit
     is_published: bool = True  # false for what we add to a backbone, which its files cannot hold
     can_grow: bool = False  # a table that may have more rows than the one it is loaded from
     by_token: bool = False  # it has a row for each token of the vocabulary
@@ -91,5 +93,6 @@ def randomize(variables: Iterable[keras.Variable], seed: int) -> None:
         if role.kind is not None:
             kernel = 0.01 if role.is_adapter else (1 / sum(shape)) ** 0.5
             spread = {"kernel": kernel, "table": 0.02, "bias": 0.0, "scale": 0.0}[role.kind]
+            spread = spread if role.spread is None else role.spread
             random = np.random.default_rng([seed, zlib.crc32(variable.name.encode())])
             variable.assign(random.normal(float(role.kind == "scale"), spread, shape).astype(np.float32))

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tf_summarizer.context import Context
 from tf_summarizer.models.layers import Layer
 from tf_summarizer.models.packing import Packing
-from tf_summarizer.models.transformer import Block, BlockConfig, KeysValues, hide
+from tf_summarizer.models.transformer import Block, BlockConfig, KeysValues, causal_bias, hide
 
 Cache = dict[str, Any]  # every tensor has one row for each document
 _ALL = slice(None)
@@ -80,6 +80,7 @@ class DecoderStack(Stack):
             return block.attend_source(states, packings[1], contexts[1], biases[1], ctx)
         context = tuple(tf.concat([extra, own], 2) for own, extra in zip(*contexts, strict=True))
         bias = tf.pad(biases[0], [[0, 0], [0, 0], [0, 0], [tf.shape(biases[1])[3], 0]])
+        bias += tf.pad(biases[1], [[0, 0], [0, 0], [0, 0], [0, tf.shape(biases[0])[3]]])
         return block.attend_self(states, inputs, packings[0], context, bias, ctx), tf.zeros([0])
 
     def read_source(self, memory: tf.Tensor, real: tf.Tensor, ctx: Context) -> list[KeysValues]:
@@ -87,6 +88,20 @@ class DecoderStack(Stack):
         packing = Packing.of(real, ctx)
         memory = packing.pack(memory)
         return [block.cross.project(memory, packing, ctx) for block in self.blocks]
+
+    def read_prefix(self, states: tf.Tensor, real: tf.Tensor, ctx: Context) -> list[KeysValues]:
+        """Each block's own keys and values for a prompt's flat inputs [B * S, D], read causally."""
+        packing, bias = Packing.of(real, ctx), causal_bias(tf.shape(real)[1], ctx)
+
+        def through(block: Block, states: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            inputs, context = block.own_context(states, packing, ctx)
+            return block.feed(block.attend_self(states, inputs, packing, context, bias, ctx), ctx), *context
+
+        states, contexts = packing.pack(states), []
+        for block in self.blocks[:-1]:
+            states, *context = _checkpointed(functools.partial(through, block), ctx)(states)
+            contexts.append(tuple(context))
+        return [*contexts, self.blocks[-1].own_context(states, packing, ctx)[1]]
 
     def run(
         self,

@@ -11,6 +11,7 @@ from tf_summarizer.context import Context, cast
 from tf_summarizer.errors import InputError
 from tf_summarizer.models.layers import ACTIVATIONS, Adapter, Dense, Layer, Norm, lean_gelu
 from tf_summarizer.models.packing import Packing
+from tf_summarizer.models.rotary import rotated
 
 # Keys, values and, with topics, the topic's attention output; each [B, heads, length, head width].
 KeysValues = tuple[tf.Tensor, ...]
@@ -35,6 +36,9 @@ class BlockConfig:
     norm: Literal["layer", "rms"] = "layer"
     scale_scores: bool = True  # divide attention scores by the root of the head's width
     adapter: int | None = None  # the width of each sublayer's adapter
+    lora: int | None = None  # the rank of LoRA in each linear layer
+    key_value_heads: int | None = None  # where groups of query heads share their keys and values
+    attention_biases: tuple[bool, bool] | None = None  # for its inputs and its output, if not `use_bias`
     topic_gate: bool = False  # cross-attention is blended with attention queried by a topic vector
 
     def __post_init__(self) -> None:
@@ -80,11 +84,14 @@ class Attention(Layer):
         super().__init__(name)
         self.block_config = block_config
         self.head_width = block_config.head_width or block_config.width // block_config.heads
-        inner, bias = block_config.heads * self.head_width, block_config.use_bias
-        self.query = Dense(f"{name}.query", block_config.width, inner, bias)
-        self.key = Dense(f"{name}.key", block_config.width, inner, bias)
-        self.value = Dense(f"{name}.value", block_config.width, inner, bias)
-        self.out = Dense(f"{name}.out", inner, block_config.width, bias)
+        self.key_value_heads = block_config.key_value_heads or block_config.heads
+        inner, shared = block_config.heads * self.head_width, self.key_value_heads * self.head_width
+        bias, out_bias = block_config.attention_biases or (block_config.use_bias,) * 2
+        width, rank = block_config.width, block_config.lora
+        self.query = Dense(f"{name}.query", width, inner, bias, rank)
+        self.key = Dense(f"{name}.key", width, shared, bias, rank)
+        self.value = Dense(f"{name}.value", width, shared, bias, rank)
+        self.out = Dense(f"{name}.out", inner, width, out_bias, rank)
         if topic_gate:
             self.topic_query = Dense(f"{name}.topic_query", block_config.width, inner)
             self.topic_gate = Dense(f"{name}.topic_gate", block_config.width, block_config.heads)
@@ -99,9 +106,20 @@ class Attention(Layer):
     def project(self, states: tf.Tensor, packing: Packing, ctx: Context) -> KeysValues:
         """Keys and values of packed states [N, D]."""
         keys, values = self.key(states, ctx=ctx), self.value(states, ctx=ctx)
-        return packing.split_heads(keys, self.block_config.heads, ctx), packing.split_heads(
-            values, self.block_config.heads, ctx
+        keys, values = (packing.split_heads(each, self.key_value_heads, ctx) for each in (keys, values))
+        return rotated(keys, ctx), values
+
+    def _product(self, left: tf.Tensor, right: tf.Tensor, transpose: bool = False) -> tf.Tensor:
+        """[B, heads, Q, X] times keys or values. A group of heads is one row, so those need no copy."""
+        heads = self.block_config.heads
+        if self.key_value_heads == heads:
+            return tf.matmul(left, right, transpose_b=transpose)
+        rows, _, queries, size = tf.unstack(tf.shape(left))
+        grouped = tf.reshape(
+            left, [rows, self.key_value_heads, heads // self.key_value_heads * queries, size]
         )
+        product = tf.matmul(grouped, right, transpose_b=transpose)
+        return tf.reshape(product, [rows, heads, queries, tf.shape(product)[3]])
 
     def attend(
         self, states: tf.Tensor, packing: Packing, context: KeysValues, bias: tf.Tensor, ctx: Context
@@ -114,9 +132,9 @@ class Attention(Layer):
         queries = self.query(states, ctx=ctx)
         if self.block_config.scale_scores:
             queries *= self.head_width**-0.5
-        scores = tf.matmul(packing.split_heads(queries, heads, ctx), keys, transpose_b=True)
+        scores = self._product(rotated(packing.split_heads(queries, heads, ctx), ctx), keys, transpose=True)
         weights = cast(tf.nn.softmax(cast(scores + bias, tf.float32)), ctx.dtype)
-        mixed = tf.matmul(
+        mixed = self._product(
             ctx.dropout(weights, self.block_config.attention_dropout, f"{self.name}.weights"), values
         )
         if topic:
@@ -137,15 +155,10 @@ class Block(Layer):
         if cross:
             self.cross = Attention(f"{name}.cross", block_config, block_config.topic_gate)
             self.cross_norm = block_config.make_norm(f"{name}.cross_norm")
-        self.up = Dense(f"{name}.up", block_config.width, block_config.feed_forward, block_config.use_bias)
-        self.gain = (
-            Dense(f"{name}.gain", block_config.width, block_config.feed_forward, False)
-            if block_config.gated
-            else None
-        )
-        self.down = Dense(
-            f"{name}.down", block_config.feed_forward, block_config.width, block_config.use_bias
-        )
+        width, inner, rank = block_config.width, block_config.feed_forward, block_config.lora
+        self.up = Dense(f"{name}.up", width, inner, block_config.use_bias, rank)
+        self.gain = Dense(f"{name}.gain", width, inner, False, rank) if block_config.gated else None
+        self.down = Dense(f"{name}.down", inner, width, block_config.use_bias, rank)
         self.feed_norm = block_config.make_norm(f"{name}.feed_norm")
         sublayers = ("attention", "cross", "feed") if cross else ("attention", "feed")
         self.adapters = {

@@ -13,6 +13,7 @@ from tf_summarizer.errors import InputError
 from tf_summarizer.models.roles import role_of
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.pretrained.fetching import open_tensors
+from tf_summarizer.pretrained.peft import PREFIX
 
 _FUSED = ("query", "key", "value")
 _ALIKE, _UNRELATED = 0.8, 0.6  # their squares sum to 1, so a new row is about as long as an old one
@@ -68,10 +69,44 @@ def _canonical(name: str) -> str:
     return re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", name))
 
 
+class _PeftUpdates:
+    """What a PEFT folder adds to its base model's kernels, if the model came from one."""
+
+    def __init__(self, pretrained: Pretrained) -> None:
+        self._adapter, self._label = pretrained.adapter, pretrained.label
+        tensors = {} if self._adapter is None else open_tensors([self._adapter.file], self._label)
+        self._stored = {_canonical(name.removeprefix(PREFIX)): (file, name) for name, file in tensors.items()}
+        self._unused = set(self._stored)
+
+    def added_to(self, values: np.ndarray, name: str, is_transposed: bool) -> np.ndarray:
+        names = [name.replace(".weight", f".lora_{part}.weight") for part in "AB"]
+        if self._adapter is None or name in names or not all(each in self._stored for each in names):
+            return values
+        down, up = (
+            file.get_tensor(own).astype(np.float32) for file, own in map(self._stored.__getitem__, names)
+        )
+        update = self._adapter.scale(len(down)) * (up @ down)
+        update = update.T if is_transposed else update
+        if update.shape != values.shape:
+            raise InputError(
+                f"{self._label} does not fit {name} of {self._adapter.base}. Name its true base model."
+            )
+        self._unused -= set(names)
+        return values + update
+
+    def check_all_used(self) -> None:
+        if self._unused:
+            raise InputError(
+                f"{self._label} has {min(self._unused)}, which is no LoRA of a linear layer that we load. "
+                "In PEFT, call merge_and_unload, and save that model."
+            )
+
+
 def import_weights(variables: list[keras.Variable], naming: Naming, pretrained: Pretrained) -> None:
     files, label = pretrained.weight_files, pretrained.label
     stored = {_canonical(name): (file, name) for name, file in open_tensors(files, label).items()}
     accounted = {alias for aliases in naming.aliases.values() for alias in aliases}
+    updates = _PeftUpdates(pretrained)
     for variable in variables:
         layer, kind = variable.name.rpartition(".")[0], str(role_of(variable).kind)
         wanted = naming.their_name(variable)
@@ -90,6 +125,7 @@ def import_weights(variables: list[keras.Variable], naming: Naming, pretrained: 
                     f"{label} has its own {alias}, where we can only share {found}. Choose a model whose "
                     "embeddings are tied."
                 )
+        values = updates.added_to(values, found, naming.fused)
         if not naming.fused:
             values = {"kernel": values.T, "bias": values.ravel()}.get(kind, values)
         elif (part := layer.rpartition(".")[2]) in _FUSED:
@@ -104,6 +140,7 @@ def import_weights(variables: list[keras.Variable], naming: Naming, pretrained: 
             )
         variable.assign(values)
         accounted.add(found)
+    updates.check_all_used()
     extra = sorted(name for name in stored.keys() - accounted if not re.search(naming.unused, name))
     if extra:
         raise InputError(

@@ -12,8 +12,10 @@ from tf_summarizer.data.tokenizer import Tokenizer
 from tf_summarizer.data.vocabulary import NewTokens, extended
 from tf_summarizer.errors import InputError
 from tf_summarizer.pretrained.model_types import MODEL_TYPES, ModelType, first_position
+from tf_summarizer.pretrained.peft import PeftAdapter
 
 RANDOM = "random weights"  # the label of a model that no one has trained
+ALTERED = "altered"  # a key in an architecture whose weights are not just those published under its label
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Pretrained:
     trained: bool = False  # whether all the weights come from an earlier run
     wrapped: dict[str, Any] | None = None  # that run's `model` section, for a family that wraps it
     new_tokens: NewTokens = field(default_factory=dict)  # added for this run; its first weights lack them
+    adapter: PeftAdapter | None = None  # added to the weights in `weight_files`
 
     @property
     def is_random(self) -> bool:
@@ -70,7 +73,8 @@ class Pretrained:
             return self
         tokenizer, new_tokens = extended(self.tokenizer, characters)
         architecture = self.architecture | {
-            "vocab_size": max(self.architecture["vocab_size"], tokenizer.size)
+            "vocab_size": max(self.architecture["vocab_size"], tokenizer.size),
+            ALTERED: True,
         }
         return dataclasses.replace(
             self, tokenizer=tokenizer, architecture=architecture, new_tokens=new_tokens

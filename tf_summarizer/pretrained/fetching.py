@@ -4,9 +4,8 @@ import hashlib
 import importlib.metadata
 import json
 import logging
-import os
 import shutil
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,10 @@ from tf_summarizer._version import __version__
 from tf_summarizer.data.cache import cache_folder, is_whole, seal
 from tf_summarizer.data.tokenizer import Tokenizer
 from tf_summarizer.errors import InputError
-from tf_summarizer.pretrained.description import Pretrained
+from tf_summarizer.pretrained import peft
+from tf_summarizer.pretrained.description import ALTERED, Pretrained
+from tf_summarizer.pretrained.generation_settings import generation_settings
+from tf_summarizer.pretrained.hub import download
 from tf_summarizer.pretrained.model_types import MODEL_TYPES, Kind
 from tf_summarizer.system.storage import staging
 
@@ -29,38 +31,14 @@ _TOKENIZER_FILES = [
     "special_tokens_map.json",
     "added_tokens.json",
     "merges.txt",
+    "tokenizer.model",
+    "chat_template.jinja",
 ]
 _FILES = [
     *_TOKENIZER_FILES,
     *("config.json", "generation_config.json", "model.safetensors", "model.safetensors.index.json"),
     "model-*-of-*.safetensors",
 ]
-_GENERATION = [
-    *("decoder_start_token_id", "eos_token_id", "forced_bos_token_id", "forced_eos_token_id", "prefix"),
-    *("num_beams", "min_length", "max_length", "min_new_tokens", "max_new_tokens", "length_penalty"),
-    *("early_stopping", "no_repeat_ngram_size", "do_sample", "temperature", "top_k", "top_p"),
-]
-_IGNORED_GENERATION = {"repetition_penalty": 1, "encoder_no_repeat_ngram_size": 0, "bad_words_ids": []}
-
-
-def _download(name: str, files: list[str], is_complete: Callable[[Path], bool]) -> Path:
-    if Path(name).is_dir():
-        return Path(name)
-    if os.path.isabs(name) or name.startswith(".") or name.count("/") > 1 or Path(name).exists():
-        raise InputError(f"The model folder {name} does not exist. Give a folder, or a Hugging Face name.")
-    import huggingface_hub
-
-    try:
-        # A cached model needs no network.
-        config = huggingface_hub.try_to_load_from_cache(name, "config.json")
-        if isinstance(config, str) and is_complete(Path(config).parent):
-            return Path(config).parent
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=files))
-    except Exception as error:  # the hub's errors and its HTTP client's have no common base
-        raise InputError(
-            f"'{name}' is no folder, and Hugging Face did not serve it ({type(error).__name__}). "
-            "Check the name and the connection."
-        ) from error
 
 
 def _read_json(file: Path) -> dict[str, Any]:
@@ -113,22 +91,49 @@ def _tokenizer(folder: Path, label: str) -> Tokenizer:
     return tokenizer
 
 
-def fetch(name: str, kind: Kind, role: str, advice: str = "") -> Pretrained:
+def _description(name: str) -> dict[str, Any] | peft.PeftAdapter:
+    """Its config.json, or what its adapter_config.json says."""
+    folder = download(name, ["config.json", peft.CONFIG], lambda _: True)
+    if (folder / "config.json").exists() or not (folder / peft.CONFIG).exists():
+        return _read_json(folder / "config.json")
+    folder = download(name, [peft.CONFIG, peft.WEIGHTS], lambda folder: (folder / peft.WEIGHTS).exists())
+    return peft.PeftAdapter.of(_read_json(folder / peft.CONFIG), folder, name)
+
+
+def _architecture_and_adapter(name: str) -> tuple[dict[str, Any], peft.PeftAdapter | None]:
+    if isinstance(found := _description(name), dict):
+        return found, None
+    if not isinstance(base := _description(found.base), dict):
+        raise InputError(f"The base of {name}, {found.base}, is a PEFT folder too. Merge that one first.")
+    return base | {ALTERED: True}, found
+
+
+def kind_of(name: str) -> Kind | None:
+    """What sort of model this is, if it is one that we can load."""
+    row = MODEL_TYPES.get(_architecture_and_adapter(name)[0].get("model_type", ""))
+    return row and row.kind
+
+
+def fetch(name: str, kind: Kind | tuple[Kind, ...], role: str, advice: str = "") -> Pretrained:
     """A model of this `kind`, from Hugging Face or a folder. `role` says in messages what needs it."""
-    architecture = _read_json(_download(name, ["config.json"], lambda _: True) / "config.json")
-    found = architecture.get("model_type")
-    wanted = [model_type for model_type, row in MODEL_TYPES.items() if row.kind == kind]
+    architecture, adapter = _architecture_and_adapter(name)
+    found, kinds = architecture.get("model_type"), (kind,) if isinstance(kind, str) else kind
+    wanted = [model_type for model_type, row in MODEL_TYPES.items() if row.kind in kinds]
     if found not in wanted:
         raise InputError(
             f"{name} is a '{found}' model, but {role} takes one of: {', '.join(wanted)}.{advice}"
         )
-    folder = _download(name, _FILES, lambda folder: bool(_weight_files(folder)) and _has_vocabulary(folder))
+    label, name = name, name if adapter is None else adapter.base
+    folder = download(name, _FILES, lambda folder: bool(_weight_files(folder)) and _has_vocabulary(folder))
     if not _weight_files(folder):
         raise InputError(
-            f"{name} has no safetensors weights, and pickles are never loaded. Convert it first."
+            f"{name} has no safetensors weights, and pickles are never loaded. If you trust it, load it in "
+            "transformers and call save_pretrained. If a pull request converts it, give NAME@refs/pr/N."
         )
     if not _has_vocabulary(folder):
         raise InputError(f"{name} has no tokenizer. Save its tokenizer.json beside the weights.")
+    if found == "mt5":
+        architecture["scale_decoder_outputs"] = False
     if architecture.get("scale_decoder_outputs") is False:
         # Transformers 5 marks every T5 as tied. Only the files say if this kind has its own output layer.
         architecture["tie_word_embeddings"] = "lm_head.weight" not in open_tensors(
@@ -142,21 +147,6 @@ def fetch(name: str, kind: Kind, role: str, advice: str = "") -> Pretrained:
             f"The tokenizer of {name} has {tokenizer.size} entries but its embedding table has {rows}. "
             "Use the tokenizer that the model was trained with."
         )
-    return Pretrained(name, architecture, _generation(folder, architecture), tokenizer, _weight_files(folder))
-
-
-def _generation(folder: Path, architecture: dict[str, Any]) -> dict[str, Any]:
     own = folder / "generation_config.json"
-    layers = [
-        architecture,
-        (architecture.get("task_specific_params") or {}).get("summarization", {}),
-        _read_json(own) if own.exists() else {},
-    ]
-    merged = {name: value for layer in layers for name, value in layer.items() if value is not None}
-    # bart-large-cnn's config has a lone space here, which transformers' `generate` never adds.
-    if not merged.get("prefix", "").strip():
-        merged.pop("prefix", None)
-    for name, neutral in _IGNORED_GENERATION.items():
-        if merged.get(name, neutral) != neutral:
-            log.warning("The model's generation setting %s is not supported, and is left out.", name)
-    return {name: merged[name] for name in _GENERATION if name in merged}
+    generation = generation_settings(architecture, _read_json(own) if own.exists() else {})
+    return Pretrained(label, architecture, generation, tokenizer, _weight_files(folder), adapter=adapter)

@@ -4,7 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-Kind = Literal["encoder", "encoder_decoder", "decoder"]
+Kind = Literal[
+    "encoder", "encoder_decoder", "decoder", "causal"
+]  # only a "decoder" can be steered by a latent
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,16 @@ MODEL_TYPES = {
         overflows_float16=True,
         transformers_class="T5ForConditionalGeneration",
     ),
+    "mt5": ModelType(
+        "encoder_decoder",
+        "t5:T5",
+        5e-4,
+        overflows_float16=True,
+        transformers_class="MT5ForConditionalGeneration",
+    ),
+    "pegasus": ModelType(
+        "encoder_decoder", "bart:Bart", 5e-5, transformers_class="PegasusForConditionalGeneration"
+    ),
     "bart": ModelType(
         "encoder_decoder",
         "bart:Bart",
@@ -39,7 +51,9 @@ MODEL_TYPES = {
     "distilbert": ModelType("encoder", "bert:Bert", 1e-4),
     "roberta": ModelType("encoder", "bert:Bert", 1e-4, pad_token=1, positions_follow_padding=True),
     "xlm-roberta": ModelType("encoder", "bert:Bert", 1e-4, pad_token=1, positions_follow_padding=True),
-    "gpt2": ModelType("decoder", "gpt2:Gpt2", 1e-4),
+    "gpt2": ModelType("decoder", "gpt2:Gpt2", 1e-4, transformers_class="GPT2LMHeadModel"),
+    "llama": ModelType("causal", "llama:Llama", 5e-5, transformers_class="LlamaForCausalLM"),
+    "qwen2": ModelType("causal", "llama:Llama", 5e-5, transformers_class="Qwen2ForCausalLM"),
 }
 
 

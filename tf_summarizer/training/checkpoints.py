@@ -1,7 +1,8 @@
 """Resume state in `checkpoints/`, and the best weights in `best/`.
 
 Both hold TensorFlow checkpoints named `ckpt-STEP`, with variables under `weights` and `optimizer` by
-name, and a JSON string `state`.
+name, and a JSON string `state`. The weights that adapters or LoRA leave frozen are stored once, in
+`assets/base/`, and the state of a checkpoint that needs them says so.
 """
 
 import contextlib
@@ -27,6 +28,7 @@ Scores = Mapping[int, float]  # by step: scores under later decoding settings, w
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 _OWN_ENTRY = re.compile(r"ckpt-([0-9]+)(_temp|\.index|\.data-[0-9]{5}-of-[0-9]{5})")
 _KEPT = 2  # the newest, and one to fall back to
+_ON_BASE = "on_base"
 
 
 class Unreadable(InputError):
@@ -77,9 +79,20 @@ def read(folder: Path, step: int, **sections: Variables) -> dict[str, Any]:
     """Fill each section's variables, which must be exactly those saved, and return the state."""
     path = folder / f"ckpt-{step}"
     with _opened(path) as reader:
+        state = json.loads(reader.get_tensor("state" + _VALUE))
+        if state.pop(_ON_BASE, False) and "weights" in sections:
+            own, weights = _keys(reader, "weights"), sections["weights"]
+            sections["weights"] = {name: variable for name, variable in weights.items() if name in own}
+            base = {name: variable for name, variable in weights.items() if name not in own}
+            with _opened(_base(folder)) as base_reader:
+                _fill(base, base_reader, "weights", _base(folder))
         for section, variables in sections.items():
             _fill(variables, reader, section, path)
-        return json.loads(reader.get_tensor("state" + _VALUE))
+        return state
+
+
+def _base(folder: Path) -> Path:
+    return folder.parent / "assets" / "base" / "ckpt-0"
 
 
 def _checked_state(folder: Path, step: int) -> dict[str, Any]:
@@ -159,8 +172,12 @@ def load_arrays(
     """The step and the weights by name, from which a new model takes those that fit."""
 
     def arrays(folder: Path, step: int) -> tuple[int, dict[str, np.ndarray]]:
-        with _opened(folder / f"ckpt-{step}") as reader:
-            return step, {name: reader.get_tensor(key) for name, key in _keys(reader, "weights").items()}
+        found = {}
+        on_base = _checked_state(folder, step).get(_ON_BASE)
+        for path in [_base(folder)] * bool(on_base) + [folder / f"ckpt-{step}"]:
+            with _opened(path) as reader:
+                found |= {name: reader.get_tensor(key) for name, key in _keys(reader, "weights").items()}
+        return step, found
 
     return _load(run, choice, rescored or {}, arrays)
 
@@ -220,17 +237,41 @@ def _set_aside(folder: Path, step: int) -> None:
     log.warning("Moved %s to %s, which you may delete.", folder / f"ckpt-{step}", aside)
 
 
+def _write_durably(folder: Path, step: int, save: Callable[[], Any]) -> None:
+    def attempt() -> None:
+        folder.mkdir(exist_ok=True)
+        try:
+            save()
+        except tf.errors.OpError as error:
+            raise OSError(error.message) from error
+        finally:
+            # A failed attempt must not keep the disk full.
+            shutil.rmtree(folder / f"ckpt-{step}_temp", ignore_errors=True)
+        for file in _files(folder, step):
+            flush_to_disk(file)
+
+    with_retries(folder / f"ckpt-{step}", attempt)
+
+
 class Checkpoints:
-    def __init__(self, run: Path, weights: Mapping[str, keras.Variable], optimizer: Variables) -> None:
+    def __init__(
+        self,
+        run: Path,
+        weights: Mapping[str, keras.Variable],
+        optimizer: Variables,
+        base: Collection[str] = (),
+    ) -> None:
+        """`base` names the weights that never change."""
         self._latest, self._best = run / "checkpoints", run / "best"
         self._weights = {name: variable.value for name, variable in weights.items()}
         self._optimizer = dict(optimizer)
         with tf.device("CPU"):
             self._state = tf.Variable("", trainable=False)
-        self._everything = tf.train.Checkpoint(
-            weights=self._weights, optimizer=self._optimizer, state=self._state
-        )
-        self._weights_only = tf.train.Checkpoint(weights=self._weights, state=self._state)
+        own = {name: variable for name, variable in self._weights.items() if name not in base}
+        self._everything = tf.train.Checkpoint(weights=own, optimizer=self._optimizer, state=self._state)
+        self._weights_only = tf.train.Checkpoint(weights=own, state=self._state)
+        self._base = {name: self._weights[name] for name in base}
+        self._base_is_saved = False
 
     def restore(self) -> dict[str, Any]:
         """Fill all variables from the newest checkpoint that reads whole, and return its state."""
@@ -238,7 +279,9 @@ class Checkpoints:
         steps = saved_steps(self._latest)
         for step in reversed(steps):
             try:
-                return read(self._latest, step, weights=self._weights, optimizer=self._optimizer)
+                state = read(self._latest, step, weights=self._weights, optimizer=self._optimizer)
+                self._base_is_saved = bool(self._base and _checked_state(self._latest, step).get(_ON_BASE))
+                return state
             except Unreadable as error:
                 log.warning(
                     "%s%s", error.cause, " Falling back to the one before." if step != steps[0] else ""
@@ -280,20 +323,12 @@ class Checkpoints:
         return True
 
     def _write(self, folder: Path, step: int, state: Mapping[str, Any], save: Callable[[], Any]) -> None:
-        def attempt() -> None:
-            folder.mkdir(exist_ok=True)
-            try:
-                save()
-            except tf.errors.OpError as error:
-                raise OSError(error.message) from error
-            finally:
-                # A failed attempt must not keep the disk full.
-                shutil.rmtree(folder / f"ckpt-{step}_temp", ignore_errors=True)
-            for file in _files(folder, step):
-                flush_to_disk(file)
-
-        self._state.assign(json.dumps(state))
-        with_retries(folder / f"ckpt-{step}", attempt)
+        if self._base and not self._base_is_saved:
+            path = _base(folder)
+            _write_durably(path.parent, 0, lambda: tf.train.Checkpoint(weights=self._base).write(str(path)))
+            self._base_is_saved = True
+        self._state.assign(json.dumps({**state, _ON_BASE: True} if self._base else state))
+        _write_durably(folder, step, save)
 
     def save(self, step: int, state: Mapping[str, Any]) -> None:
         def save() -> None:

@@ -87,7 +87,7 @@ def choose(
         take(_source_length(inner, pretrained, sample))
         if inner.writes_text:
             references = pretrained.writer.tokenizer.split([record["summary"] for record in sample])
-            take(_target_length(pretrained, references))
+            take(_target_length(inner.longest_target(pretrained, config.data.max_source_length), references))
             take(_output_rules(config, references))
             take(_repeat_ban(references))
             take(_title_penalty(config, references))
@@ -100,7 +100,8 @@ def choose(
             (
                 "train.learning_rate",
                 rate,
-                f"suits {'adapters' if config.model.adapter_size else pretrained.label}",
+                f"suits {'adapters' if config.model.adapter_size else pretrained.label}"
+                + " with LoRA" * bool(config.model.lora_rank),
             )
         ]
     )
@@ -129,7 +130,7 @@ def _rounded_up(length: float) -> int:
 def _source_length(spec: Spec, pretrained: Pretrained, sample: Sequence[Record]) -> Iterator[Choice]:
     """Padding costs nothing here, so there is room for longer documents than training saw."""
     texts = [spec.prefix(pretrained) + record["document"] for record in sample]
-    longest, limit = max(map(len, pretrained.tokenizer.split(texts))), pretrained.max_length
+    longest, limit = max(map(len, pretrained.tokenizer.split(texts))), spec.longest_source(pretrained)
     if (roomy := max(_rounded_up(2 * longest), 64)) < limit:
         yield "data.max_source_length", roomy, f"room for twice the longest document, of {longest} tokens"
     else:
@@ -142,9 +143,9 @@ def _roomy_length(references: Sequence[Sequence[int]]) -> tuple[int, int]:
     return usual, _rounded_up(usual * (1.25 if len(references) >= _ENOUGH_ROWS else 1.5) + 3)
 
 
-def _target_length(pretrained: Pretrained, references: Sequence[Sequence[int]]) -> Iterator[Choice]:
+def _target_length(positions: int, references: Sequence[Sequence[int]]) -> Iterator[Choice]:
     usual, roomy = _roomy_length(references)
-    limit = min(roomy, pretrained.writer.max_length, _MOST_TARGET_TOKENS)
+    limit = min(roomy, positions, _MOST_TARGET_TOKENS)
     yield "data.max_target_length", limit, f"99% of the summaries have at most {usual} tokens"
 
 

@@ -220,7 +220,7 @@ class Run:
             self._task.bertscorer = self._scorer
 
     def export(self, out: str | os.PathLike, format: str = "savedmodel") -> Path:
-        """Write a "savedmodel" or "transformers" model, which runs without this package, and say where."""
+        """Write a "savedmodel", "transformers" or "peft" folder, which needs none of this package."""
         from tf_summarizer.exporting import export
 
         with on_screen():

@@ -6,10 +6,12 @@ from typing import TYPE_CHECKING
 
 from tf_summarizer.config import Config, Data, Decode
 from tf_summarizer.config.changes import check_same_shape
+from tf_summarizer.config.families import FAMILIES
 from tf_summarizer.config.overrides import override
 from tf_summarizer.errors import InputError
 from tf_summarizer.families.registry import make_task, spec_of
 from tf_summarizer.pretrained.description import Pretrained
+from tf_summarizer.pretrained.fetching import kind_of
 from tf_summarizer.system.startup import start_tensorflow
 from tf_summarizer.workflows.data_settings import above_minimum
 from tf_summarizer.workflows.run_directory import RunDirectory
@@ -45,9 +47,9 @@ def open_checkpoint(
 
 
 def published_config(name: str) -> Config:
-    """The default family, on this model."""
-    usual = Config()
-    return dataclasses.replace(usual, model=dataclasses.replace(usual.model, pretrained=name))
+    """The family that suits this model, with its defaults."""
+    family = "CausalLM" if kind_of(name) in ("causal", "decoder") else "Seq2Seq"
+    return Config(model=FAMILIES[family](pretrained=name))
 
 
 def open_published(name: str, overrides: Sequence[str] = ()) -> "Task":
@@ -55,11 +57,11 @@ def open_published(name: str, overrides: Sequence[str] = ()) -> "Task":
     spec, wanted = spec_of(config.model), override(config, overrides).model
     if (spec_of(wanted).name, wanted.pretrained) != (spec.name, name):
         raise InputError(
-            f"{name} is no run, and only a T5 or BART works without training. Leave model and "
+            f"{name} is no run, and only a model that already writes works without training. Leave model and "
             "model.pretrained unset, or train first."
         )
     pretrained = spec.backbone(config)
-    limit = pretrained.max_length
+    limit = spec.longest_source(pretrained)
     data = Data(max_source_length=limit, max_target_length=min(limit, config.data.max_target_length))
     start_tensorflow()
     from tf_summarizer.workflows.first_weights import initialize

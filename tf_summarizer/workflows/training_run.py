@@ -21,7 +21,7 @@ from tf_summarizer.errors import InputError, TrainingFailed
 from tf_summarizer.evaluation.bertscore import BertScorer, fetch_scorer
 from tf_summarizer.families.registry import spec_of
 from tf_summarizer.families.task import Task
-from tf_summarizer.models.roles import named_weights
+from tf_summarizer.models.roles import named_weights, role_of
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.system.console import counted, in_file, progress_bar
 from tf_summarizer.system.memory import FOR_TRAINING, needing_memory
@@ -214,7 +214,9 @@ def _train(job: Job, directory: RunDirectory, devices: Devices) -> Task:
     validation = Validation(task, corpus.validation, job.metrics)
     examples = _encode(task, corpus)
     stages = Stages(task.stages(examples, examples.lengths(), batch), devices)
-    store = Checkpoints(directory.path, named_weights(task.model), stages.variables())
+    weights = named_weights(task.model)
+    base = [name for name, variable in weights.items() if role_of(variable).is_base]
+    store = Checkpoints(directory.path, weights, stages.variables(), base)
     if resuming:
         progress = Progress(**store.restore())
         log.info("Resuming %s from step %d.", directory.path, progress.step)

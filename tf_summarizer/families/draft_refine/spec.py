@@ -70,7 +70,7 @@ class DraftRefine(Rewarded):
     @property
     def _is_frozen(self) -> bool:
         """A random encoder always trains, and so do the adapters in one."""
-        return self.freeze_encoder and self.pretrained is not None and not self.adapter_size
+        return self.freeze_encoder and self.pretrained is not None and not self._freezes_base
 
     def _without_noise(self) -> Self:
         # With few samples, a low loss says nothing of the other positions, and refining then spoils them.

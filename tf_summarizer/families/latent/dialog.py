@@ -47,7 +47,7 @@ class DialogTask(LatentTask[Dialog, SpaceFusion]):
             log.warning(
                 "The push needs two examples in a micro-batch, so it is zero. Raise train.batch_size."
             )
-        frozen = not self.pretrained.is_random and not self.options.adapter_size
+        frozen = not self.pretrained.is_random and not self.options._freezes_base
         return SpaceFusion(encoder, decoder, self.options, self.tokenizer.closing[-1], frozen)
 
     def derive_weights(self) -> None:

@@ -45,8 +45,10 @@ class MetaSpec(Spec[Meta]):
         inner = family_from_plain(earlier) if earlier else Seq2Seq(pretrained=own.pretrained, size=own.size)
         if isinstance(inner, Seq2Seq):
             prefix = inner.prefix if own.prefix is None else own.prefix
-            inner = dataclasses.replace(inner, prefix=prefix, policy_weight=0.0)
-        return dataclasses.replace(inner, dropout=own.dropout, adapter_size=own.adapter_size)
+            inner = dataclasses.replace(inner, prefix=prefix, policy_weight=0.0, contrastive_weight=0.0)
+        return dataclasses.replace(
+            inner, dropout=own.dropout, adapter_size=own.adapter_size, lora_rank=own.lora_rank
+        )
 
     def unwrapped(self, pretrained: Pretrained) -> Spec:
         return spec_of(self._inner_options(pretrained.wrapped))

@@ -35,6 +35,7 @@ class Seq2SeqTask(GeneratingTask[Seq2Seq, EncoderDecoder]):
         if not self.pretrained.is_random:
             # Published BARTs often open with several <s>. A ban would change their summaries.
             reserved -= set(self.tokenizer.opening)
+        reserved |= set(generation.get("suppress_tokens", ())) - {end}
         return SpecialTokens(
             start=generation.get(
                 "decoder_start_token_id", end if self.pretrained.model_type.starts_with_end else 0

@@ -1,4 +1,4 @@
-"""BART."""
+"""BART, and PEGASUS, which has fixed positions and normalizes before each sublayer."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from tf_summarizer.context import Context
 from tf_summarizer.models.encoder_decoder import EncoderDecoder
-from tf_summarizer.models.layers import Embedding, Layer
+from tf_summarizer.models.layers import Embedding, Layer, sinusoids
 from tf_summarizer.models.roles import declare
 from tf_summarizer.models.stacks import DecoderStack, EncoderStack
 from tf_summarizer.models.transformer import BlockConfig
@@ -39,6 +39,7 @@ class Bart(EncoderDecoder):
 
     def __init__(self, config: Mapping[str, Any], dropout: float | None = None) -> None:
         super().__init__("bart", config=config, dropout=dropout)
+        self.is_pegasus = config["model_type"] == "pegasus"
         encoder, decoder = (
             BlockConfig(
                 width=config["d_model"],
@@ -48,7 +49,9 @@ class Bart(EncoderDecoder):
                 dropout=config.get("dropout", 0.1),
                 attention_dropout=config.get("attention_dropout", 0.0),
                 activation_dropout=config.get("activation_dropout", 0.0),
+                pre_norm=self.is_pegasus,
                 adapter=config.get("adapter_size"),
+                lora=config.get("lora_rank"),
             ).with_dropout(dropout)
             for side in ("encoder", "decoder")
         )
@@ -60,8 +63,8 @@ class Bart(EncoderDecoder):
         self.output_bias = self.add_weight(
             name="decoder.head.bias", shape=[self.vocabulary], initializer="zeros", trainable=False
         )
-        self.encoder_inputs = _Positions("encoder", self.max_length, encoder)
-        self.decoder_inputs = _Positions("decoder", self.max_length, decoder)
+        self.encoder_inputs = None if self.is_pegasus else _Positions("encoder", self.max_length, encoder)
+        self.decoder_inputs = None if self.is_pegasus else _Positions("decoder", self.max_length, decoder)
         self.encoder = EncoderStack("encoder.blocks", encoder, config["encoder_layers"])
         self.decoder = DecoderStack("decoder.blocks", decoder, config["decoder_layers"])
         declare(self.output_bias, kind="bias")
@@ -73,6 +76,11 @@ class Bart(EncoderDecoder):
         states = self.words(ids, ctx=ctx)
         if self.word_scale:
             states *= self.word_scale
+        if inputs is None:
+            waves = sinusoids(positions, self.encoder.block_config.width)
+            waves = tf.cast(tf.concat([waves[:, 0::2], waves[:, 1::2]], 1), ctx.dtype)
+            states += tf.tile(waves, [tf.shape(ids)[0], 1])
+            return ctx.dropout(states, self.encoder.block_config.dropout, f"{side}.inputs")
         # Clamping is safe, because only padding can have a position past the table's end.
         offsets = inputs.table(tf.minimum(positions, self.max_length - 1) + _FIRST_POSITION, ctx=ctx)
         states = inputs.norm(states + tf.tile(offsets, [tf.shape(ids)[0], 1]), ctx=ctx)
@@ -88,10 +96,12 @@ class Bart(EncoderDecoder):
             layers |= {
                 f"{side}.positions": f"{side}.embed_positions",
                 f"{side}.norm": f"{side}.layernorm_embedding",
+                f"{stack.name}.final_norm": f"{side}.layer_norm",
             }
             for index, block in enumerate(stack.blocks):
                 layers |= {f"{block.name}.{a}": f"{side}.layers.{index}.{b}" for a, b in _BLOCK.items()}
         copies = ["encoder.embed_tokens.weight", "decoder.embed_tokens.weight"]
         copies += ["lm_head.weight"] if self.head is None else []
         unused = r"^final_logits_bias$|\.version$|^classification_head\."
+        unused += r"|\.embed_positions\." * self.is_pegasus
         return Naming(layers, unused, {"shared.weight": copies}, prefix="model.")

@@ -65,6 +65,7 @@ class Bert(Layer):
             dropout=config.get("hidden_dropout_prob", 0.1),
             attention_dropout=config.get("attention_probs_dropout_prob", 0.1),
             adapter=config.get("adapter_size"),
+            lora=config.get("lora_rank"),
         ).with_dropout(dropout)
         width = self.block_config.width
         self.first_position = first_position(config)

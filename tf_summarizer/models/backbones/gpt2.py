@@ -49,9 +49,12 @@ class Gpt2(Layer):
             attention_dropout=config.get("attn_pdrop", 0.1),
             pre_norm=True,
             adapter=config.get("adapter_size"),
+            lora=config.get("lora_rank"),
         ).with_dropout(dropout)
         self.vocabulary, self.max_length = config["vocab_size"], config["n_positions"] - 1
         self.words = Embedding("decoder.words", self.vocabulary, width)
+        tied = config.get("tie_word_embeddings", True)
+        self.head = None if tied else Embedding("decoder.head", self.vocabulary, width)
         self.positions = Embedding("decoder.positions", config["n_positions"], width)
         self.stack = DecoderStack("decoder.blocks", self.block_config, layers, cross=False)
         self.to_memory = self.to_embedding = None
@@ -61,6 +64,7 @@ class Gpt2(Layer):
             self.to_embedding = Dense("decoder.latent.embedding", latent_size, width, bias=False)
         self.output_shape = (None, width)
         declare(self, group="decoder")
+        declare(self.words, self.head, by_token=True)
         declare(self.to_memory, self.to_embedding, group="latent", is_published=False)
 
     def _read(self, latent: tf.Tensor, ctx: Context) -> dict[str, Any]:
@@ -94,6 +98,12 @@ class Gpt2(Layer):
             states += reading["added"][:, None]
         return ctx.dropout(tf.reshape(states, [-1, width]), self.block_config.dropout, self.words.name)
 
+    def embed(self, ids: tf.Tensor, positions: tf.Tensor, ctx: Context) -> tuple[tf.Tensor, Context]:
+        """With no latent: ids [B, L] at positions [B, L] or [B, 1] to flat inputs [B * L, D]."""
+        positions = tf.broadcast_to(tf.minimum(positions, self.max_length), tf.shape(ids))
+        states = self.words(ids, ctx=ctx) + self.positions(positions, ctx=ctx)
+        return ctx.dropout(states, self.block_config.dropout, self.words.name), ctx
+
     def teacher_force(self, latent: tf.Tensor, inputs: tf.Tensor, ctx: Context) -> tf.Tensor:
         """Flat states [B * T, D] for latents [B, Z] and ids [B, T]."""
         reading, length = self._read(latent, ctx), tf.shape(inputs)[1]
@@ -103,7 +113,7 @@ class Gpt2(Layer):
         )[0]
 
     def logits(self, states: tf.Tensor, ctx: Context) -> tf.Tensor:
-        return self.words.logits(states, ctx)
+        return (self.words if self.head is None else self.head).logits(states, ctx)
 
     def start(self, latent: tf.Tensor, beams: int, slots: int, ctx: Context) -> Cache:
         reading = self._read(latent, ctx)
@@ -121,4 +131,6 @@ class Gpt2(Layer):
         layers = {"decoder.words": "wte", "decoder.positions": "wpe", "decoder.blocks.final_norm": "ln_f"}
         for index, block in enumerate(self.stack.blocks):
             layers |= {f"{block.name}.{ours}": f"h.{index}.{theirs}" for ours, theirs in _BLOCK.items()}
-        return Naming(layers, r"\.attn\.(masked_)?bias$", {"wte.weight": ["lm_head.weight"]}, fused=True)
+        layers["decoder.head"] = "lm_head"
+        aliases = {"wte.weight": ["lm_head.weight"]} if self.head is None else {}
+        return Naming(layers, r"\.attn\.(masked_)?bias$", aliases, prefix="transformer.", fused=True)

@@ -1,4 +1,4 @@
-"""T5 and Flan-T5."""
+"""T5, Flan-T5 and mT5."""
 
 import math
 from collections.abc import Mapping
@@ -33,7 +33,7 @@ def _buckets(count: int, reach: int, both_ways: bool) -> np.ndarray:
 class T5(EncoderDecoder):
     def __init__(self, config: Mapping[str, Any], dropout: float | None = None) -> None:
         super().__init__("t5", config=config, dropout=dropout)
-        form = config.get("feed_forward_proj", "relu")
+        form = config.get("feed_forward_proj", "gated-gelu" if config["model_type"] == "mt5" else "relu")
         rate = config.get("dropout_rate", 0.1) if dropout is None else dropout
         self.block_config = block_config = BlockConfig(
             width=config["d_model"],
@@ -51,6 +51,7 @@ class T5(EncoderDecoder):
             norm="rms",
             scale_scores=False,
             adapter=config.get("adapter_size"),
+            lora=config.get("lora_rank"),
         )
         self.vocabulary, self.max_length = config["vocab_size"], None
         self.bucket_count = config.get("relative_attention_num_buckets", 32)

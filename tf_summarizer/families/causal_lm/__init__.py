@@ -1,0 +1,1 @@
+"""A decoder-only language model that answers a prompt with the summary."""

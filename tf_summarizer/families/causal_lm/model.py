@@ -1,0 +1,72 @@
+"""A language model that reads its prompt once, and then attends to it as a decoder does to its source."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tf_summarizer.context import Context
+from tf_summarizer.models.backbones import backbone_class
+from tf_summarizer.models.network import Network
+from tf_summarizer.models.stacks import Cache
+from tf_summarizer.models.transformer import causal_bias, hide
+from tf_summarizer.models.weights import Naming
+
+Reading = dict[str, Any]  # the prompts as the summaries use them, one row for each
+
+
+class LanguageModel(Network):
+    """Called on {"source": [B, S], "target": [B, T]} ids padded with -1, it gives logits [B, T, V].
+
+    The source is the whole prompt. Its last token takes the place of the target's start marker.
+    """
+
+    def __init__(self, architecture: Mapping[str, Any], dropout: float | None = None) -> None:
+        super().__init__("causal_lm", architecture=architecture, dropout=dropout)
+        self.decoder = backbone_class(architecture)(architecture, dropout)
+        self.vocabulary = self.decoder.vocabulary
+        self.max_length = architecture.get("max_position_embeddings") or architecture["n_positions"]
+
+    def read(self, source: tf.Tensor, ctx: Context) -> Reading:
+        """Each block's keys and values for prompts [B, S]. No logits are computed for them."""
+        ctx, places = ctx.fork("prompt"), tf.range(tf.shape(source)[1])
+        last = tf.maximum(tf.reduce_sum(tf.cast(source >= 0, tf.int32), 1, keepdims=True) - 1, 0)
+        states, ctx = self.decoder.embed(source, places[None], ctx)
+        return {
+            "source": self.decoder.stack.read_prefix(states, source >= 0, ctx),
+            "source_bias": hide((places < last)[:, None, None], ctx),
+            "last_position": last,
+            "last_token": tf.gather(source, last, batch_dims=1),
+        }
+
+    def teacher_force(self, reading: Reading, inputs: tf.Tensor, ctx: Context) -> tf.Tensor:
+        """Flat states [B * T, D] for ids [B, T] that open with the start marker."""
+        places = tf.range(tf.shape(inputs)[1])
+        ids = tf.where(tf.equal(places, 0), reading["last_token"], inputs)
+        states, ctx = self.decoder.embed(ids, reading["last_position"] + places, ctx)
+        bias = causal_bias(tf.size(places), ctx)
+        return self.decoder.stack.run(
+            states, inputs >= 0, bias, reading["source"], reading["source_bias"], ctx
+        )[0]
+
+    def forward(self, batch: Mapping[str, tf.Tensor], ctx: Context) -> tf.Tensor:
+        states = self.teacher_force(self.read(batch["source"], ctx), batch["target"], ctx)
+        return tf.reshape(
+            self.decoder.logits(states, ctx), [tf.shape(batch["target"])[0], -1, self.vocabulary]
+        )
+
+    def start(self, source: tf.Tensor, beams: int, slots: int, ctx: Context) -> Cache:
+        reading = self.read(source, ctx)
+        return reading | self.decoder.stack.new_cache(reading["source"], reading["source_bias"], beams, slots)
+
+    def step(
+        self, history: tf.Tensor, parents: tf.Tensor, position: tf.Tensor, cache: Cache, ctx: Context
+    ) -> tuple[tf.Tensor, Cache]:
+        """Logits [B * beams, V] for the token after `history[:, :, position]`."""
+        ids = tf.where(position > 0, tf.gather(history, position, axis=2), cache["last_token"])
+        states, ctx = self.decoder.embed(ids, cache["last_position"] + position, ctx)
+        states, cache = self.decoder.stack.step(states, parents, position, cache, ctx)
+        return self.decoder.logits(states, ctx), cache
+
+    def naming(self) -> Naming:
+        return self.decoder.naming()
