@@ -111,7 +111,7 @@ def _architecture_and_adapter(name: str) -> tuple[dict[str, Any], peft.PeftAdapt
 def kind_of(name: str) -> Kind | None:
     """What sort of model this is, if it is one that we can load."""
     row = MODEL_TYPES.get(_architecture_and_adapter(name)[0].get("model_type", ""))
-    return row and row.kind
+    return None if row is None else row.kind
 
 
 def fetch(name: str, kind: Kind | tuple[Kind, ...], role: str, advice: str = "") -> Pretrained:

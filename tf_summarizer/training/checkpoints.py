@@ -172,7 +172,7 @@ def load_arrays(
     """The step and the weights by name, from which a new model takes those that fit."""
 
     def arrays(folder: Path, step: int) -> tuple[int, dict[str, np.ndarray]]:
-        found = {}
+        found: dict[str, np.ndarray] = {}
         on_base = _checked_state(folder, step).get(_ON_BASE)
         for path in [_base(folder)] * bool(on_base) + [folder / f"ckpt-{step}"]:
             with _opened(path) as reader:

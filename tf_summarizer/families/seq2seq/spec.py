@@ -20,7 +20,7 @@ class Seq2Seq(Rewarded):
     """Fine-tune T5, Flan-T5, mT5, BART or PEGASUS."""
 
     pretrained: str | None = backbone_key(
-        SMALL_T5, "A T5 or BART name or folder, or a run; none for random weights."
+        SMALL_T5, "An encoder-decoder's name or folder, or a run; none for random weights."
     )
     prefix: str | None = key(None, "Text put before each document. Unset: the model's own.")
     contrastive_weight: float = key(
