@@ -18,7 +18,6 @@ UNKNOWN = -1
 _LONGEST_SLIP = 3  # a longer difference from the reference is another way to say it, and no slip
 _DRAFTED_ONE_IN = 4  # drafting a row costs half as much as training on it
 _EDITS_IN_A_ROUND = 3
-_LOSS_WEIGHT = 10.0  # few tokens need an edit, so at 1 the shared layers all but ignore this loss
 
 
 def edits_toward(text: Sequence[int], reference: Sequence[int]) -> list[int]:
@@ -87,7 +86,7 @@ class Editing:
 
     def __call__(self, batch: Batch, outputs: Outputs, ctx: Context) -> dict[str, Term]:
         losses = token_nll(outputs["editor"](batch["flawed"], ctx), tf.reshape(batch["edits"], [-1]))
-        return {"edit_nll": Term(tf.reduce_sum(losses), "target_tokens", _LOSS_WEIGHT)}
+        return {"edit_nll": Term(tf.reduce_sum(losses), "target_tokens", 1.0)}
 
 
 def surest_edits(probabilities: tf.Tensor, text: tf.Tensor, end: int, margin: tf.Tensor) -> tf.Tensor:
