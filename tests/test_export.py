@@ -114,7 +114,7 @@ def test_pytorch_loads_the_export_and_writes_the_same_text(kind, folders, files,
 @pytest.mark.parametrize(
     ("family", "options", "kind", "message"),
     [
-        ("vae", [], "savedmodel", "which VAE does not"),
+        ("vae", [], "savedmodel", "cannot hold VAE"),
         ("seq2seq", ["decode.top_k=5"], "savedmodel", "sampling needs Python.*decode.top_k=0"),
         ("seq2seq", ["decode.long_documents=chunk"], "savedmodel", "long_documents=truncate"),
         ("presumm", [], "transformers", "no model like PreSumm"),
