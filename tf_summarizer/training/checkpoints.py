@@ -95,6 +95,11 @@ def _base(folder: Path) -> Path:
     return folder.parent / "assets" / "base" / "ckpt-0"
 
 
+def _is_on_base(folder: Path, step: int) -> bool:
+    with _opened(folder / f"ckpt-{step}") as reader:
+        return json.loads(reader.get_tensor("state" + _VALUE)).get(_ON_BASE, False)
+
+
 def _checked_state(folder: Path, step: int) -> dict[str, Any]:
     """The state, after every tensor has been read, which is when TensorFlow checks it."""
     with _opened(folder / f"ckpt-{step}") as reader:
@@ -173,8 +178,7 @@ def load_arrays(
 
     def arrays(folder: Path, step: int) -> tuple[int, dict[str, np.ndarray]]:
         found: dict[str, np.ndarray] = {}
-        on_base = _checked_state(folder, step).get(_ON_BASE)
-        for path in [_base(folder)] * bool(on_base) + [folder / f"ckpt-{step}"]:
+        for path in [_base(folder)] * _is_on_base(folder, step) + [folder / f"ckpt-{step}"]:
             with _opened(path) as reader:
                 found |= {name: reader.get_tensor(key) for name, key in _keys(reader, "weights").items()}
         return step, found
@@ -280,7 +284,7 @@ class Checkpoints:
         for step in reversed(steps):
             try:
                 state = read(self._latest, step, weights=self._weights, optimizer=self._optimizer)
-                self._base_is_saved = bool(self._base and _checked_state(self._latest, step).get(_ON_BASE))
+                self._base_is_saved = _is_on_base(self._latest, step)
                 return state
             except Unreadable as error:
                 log.warning(

@@ -106,33 +106,27 @@ class DraftRefineModel(BertDecoder):
             return self.writer.embed(ids, positions, ctx.fork("draft"))
         return self._with_sinusoids(self.writer.words, ids, positions, ctx)
 
+    def _both_ways(
+        self, reading: Reading, texts: tf.Tensor, ctx: Context, only: tf.Tensor | None = None
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The decoder's states and attention over encoded `texts` [rows, T], with no causal mask."""
+        states, bias = self.encode(texts, ctx, self.writer), padding_bias(texts, ctx)
+        return self.decoder.run(
+            states, texts >= 0, bias, reading["source"], reading["source_bias"], ctx, only
+        )
+
     def refine(self, reading: Reading, text: tf.Tensor, positions: tf.Tensor, ctx: Context) -> Decoded:
         """Predict `text` [B, T] at `positions` [B, Q], each from its own copy with that position masked."""
         ctx, length = ctx.fork("refine"), tf.shape(text)[1]
         masked = tf.equal(positions[..., None], tf.range(length))
         copies = tf.reshape(tf.where(masked, self.mask_id, text[:, None]), [-1, length])
-        states, attention = self.decoder.run(
-            self.encode(copies, ctx, self.writer),
-            copies >= 0,
-            padding_bias(copies, ctx),
-            reading["source"],
-            reading["source_bias"],
-            ctx,
-            only=tf.range(tf.size(positions)) * length + tf.reshape(positions, [-1]),
-        )
+        only = tf.range(tf.size(positions)) * length + tf.reshape(positions, [-1])
+        states, attention = self._both_ways(reading, copies, ctx, only)
         return Decoded(states, tf.gather(neighbours(text), positions, batch_dims=1), attention)
 
     def read_whole(self, reading: Reading, text: tf.Tensor, ctx: Context) -> Decoded:
         """One pass over `text` [B, T] as it stands, in which every position sees all the others."""
-        ctx = ctx.fork("whole")
-        states, attention = self.decoder.run(
-            self.encode(text, ctx, self.writer),
-            text >= 0,
-            padding_bias(text, ctx),
-            reading["source"],
-            reading["source_bias"],
-            ctx,
-        )
+        states, attention = self._both_ways(reading, text, ctx.fork("whole"))
         return Decoded(states, neighbours(text), attention)
 
     def edit_logits(self, reading: Reading, text: tf.Tensor, ctx: Context) -> tf.Tensor:
