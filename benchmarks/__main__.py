@@ -41,6 +41,12 @@ def contenders(bfloat16: bool) -> dict[str, dict[str, list[str]]]:
             "adapters of width 64": ["ours", "train", "t5-small", "model.adapter_size=64"],
         },
         "bart-base": training("bart-base"),
+        "lora": {"ours": ["ours", "train", "lora"]}
+        | {
+            f"PEFT {types[-1]}, {rows} rows at once": ["lora_peer", "train", types[-1], rows] for rows in "28"
+        },
+        "lora-decode": {f"ours {kind}": ["ours", "decode_lora", kind] for kind in types}
+        | {f"generate {kind}": ["lora_peer", "decode", kind] for kind in types},
         "xla": {
             "ours": ["ours", "train", "t5-small"],
             "ours, XLA": ["ours", "train", "t5-small", "train.xla=true"],

@@ -11,7 +11,7 @@ import numpy as np
 
 import tf_summarizer as tfs
 from benchmarks import workload
-from tf_summarizer.config import Config, Data, Decode, DraftRefine, Monitor, Seq2Seq, Train
+from tf_summarizer.config import Config, Data, Decode, DraftRefine, Monitor, Seq2Seq, Train, load_config
 from tf_summarizer.config.overrides import override
 from tf_summarizer.system.startup import start_tensorflow
 from tf_summarizer.workflows import fit
@@ -31,6 +31,9 @@ def _config(folder: str, name: str, *overrides: str) -> Config:
         "train": str(workload.data_file(folder, "train")),
         "validation": str(workload.data_file(folder, "val")),
     }
+    if name == "lora":
+        settings = (f"data.max_source_length={workload.MAX_SOURCE}", "monitor.bertscore_model=none")
+        return load_config("causal_lm", [*settings, *overrides])
     config = Config(
         model=DraftRefine(pretrained=workload.ENCODER)
         if name == "draft"
@@ -73,15 +76,14 @@ def _matrix_flops(model: Any, source: int, target: int, source_squares: int, pai
 def train(folder: str, name: str, *overrides: str) -> None:
     start_tensorflow()
     from tf_summarizer.data.cache import cached
-    from tf_summarizer.families.registry import make_task, spec_of
+    from tf_summarizer.families.registry import spec_of
     from tf_summarizer.models.roles import trainable_groups
     from tf_summarizer.training.devices import Devices
     from tf_summarizer.training.step import TrainStep
-    from tf_summarizer.workflows.first_weights import initialize
+    from tf_summarizer.workflows.first_weights import initialize, task_on_devices
 
     config, devices = _config(folder, name, *overrides), Devices()
-    with devices.strategy.scope():
-        task = make_task(config, spec_of(config.model).backbone(config))
+    task = task_on_devices(config, spec_of(config.model).backbone(config), devices)
     initialize(task)
     update, feeds, tokens, flops = (
         TrainStep(task, trainable_groups(task.model), task.config.train, devices, 1000),
@@ -97,7 +99,7 @@ def train(folder: str, name: str, *overrides: str) -> None:
             [(len(example["source"]), len(example["target"]) - 1) for example in examples]
         ).T
         tokens += int(source.sum() + target.sum())
-        if name != "draft":
+        if name not in ("draft", "lora"):
             flops += _matrix_flops(
                 task.model, source.sum(), target.sum(), source @ source, source @ target + target @ target
             )
@@ -124,6 +126,16 @@ def decode(folder: str) -> None:
     workload.serve(
         lambda: {"texts": [result.summary for result in run.summarize(texts, **DECODE)]},
         lambda: run.summarize(texts[-2:], **DECODE),
+    )
+
+
+def decode_lora(folder: str, precision: str) -> None:
+    run = tfs.load_pretrained(workload.MODELS["lora"], overrides=["model.lora_rank=16"])
+    texts, length = workload.documents(folder)[-workload.DECODE_BATCH :], workload.LORA_TOKENS
+    settings = {"min_length": length, "max_length": length, "precision": precision}
+    workload.serve(
+        lambda: {"texts": [result.summary for result in run.summarize(texts, **settings)]},
+        lambda: run.summarize(texts[-1:], **settings),
     )
 
 
@@ -160,4 +172,6 @@ def job(folder: str) -> None:
 
 
 if __name__ == "__main__":
-    {job.__name__: job for job in (train, peak, decode, bertscore, job)}[sys.argv[1]](*sys.argv[2:])
+    {job.__name__: job for job in (train, peak, decode, decode_lora, bertscore, job)}[sys.argv[1]](
+        *sys.argv[2:]
+    )

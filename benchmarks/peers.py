@@ -60,35 +60,38 @@ def _trainer(model: Any, tokenizer: Any, examples: list, folder: str, setting: s
     return transformers.Seq2SeqTrainer(model, arguments, collator, examples, processing_class=tokenizer)
 
 
-def train(folder: str, name: str, setting: str) -> None:
+class Turns(transformers.TrainerCallback):
     """One Trainer runs throughout. Each epoch is one turn, and it waits between them."""
+
+    def __init__(self, tokens: int, is_compiled: bool) -> None:
+        self.tokens, self.is_compiled, self.warm = tokens, is_compiled, False
+
+    def on_epoch_begin(self, *_: Any, **__: Any) -> None:
+        self.started = time.perf_counter()
+
+    def on_step_end(self, arguments: Any, state: Any, control: Any, **_: Any) -> None:
+        # Only compiling needs to meet every shape as it warms up.
+        control.should_epoch_stop = state.global_step == 1 and not self.is_compiled
+
+    def on_epoch_end(self, *_: Any, **__: Any) -> None:
+        seconds = time.perf_counter() - self.started
+        workload.report(
+            **({"seconds": seconds, "tokens": self.tokens} if self.warm else {"warm_up_seconds": seconds})
+        )
+        self.warm = True
+        if not sys.stdin.readline():
+            sys.exit()
+
+
+def train(folder: str, name: str, setting: str) -> None:
     model, tokenizer = _load(name)
     examples = _encode(tokenizer, name, [row for rows in workload.updates(folder, name) for row in rows])
     tokens = sum(len(example["input_ids"]) + len(example["labels"]) for example in examples)
 
-    class Turns(transformers.TrainerCallback):
-        warm = False
-
-        def on_epoch_begin(self, *_: Any, **__: Any) -> None:
-            self.started = time.perf_counter()
-
-        def on_step_end(self, arguments: Any, state: Any, control: Any, **_: Any) -> None:
-            # Only compiling needs to meet every shape as it warms up.
-            control.should_epoch_stop = state.global_step == 1 and "compiled" not in setting
-
-        def on_epoch_end(self, *_: Any, **__: Any) -> None:
-            seconds = time.perf_counter() - self.started
-            workload.report(
-                **({"seconds": seconds, "tokens": tokens} if self.warm else {"warm_up_seconds": seconds})
-            )
-            self.warm = True
-            if not sys.stdin.readline():
-                sys.exit()
-
     with tempfile.TemporaryDirectory() as output:
         options = {"num_train_epochs": 1000, "save_strategy": "no", "train_sampling_strategy": "sequential"}
         trainer = _trainer(model, tokenizer, examples, output, setting, **options)
-        trainer.add_callback(Turns())
+        trainer.add_callback(Turns(tokens, "compiled" in setting))
         trainer.train()
 
 

@@ -8,14 +8,19 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-MODELS = {"t5-small": "google-t5/t5-small", "bart-base": "facebook/bart-base"}
+MODELS = {
+    "t5-small": "google-t5/t5-small",
+    "bart-base": "facebook/bart-base",
+    "lora": "HuggingFaceTB/SmolLM2-135M-Instruct",
+}
 ENCODER, ENCODER_LAYER = "sentence-transformers/all-MiniLM-L6-v2", 6
 BATCH, RATE, MAX_SOURCE, MAX_TARGET = 8, 5e-4, 512, 64
 EPOCHS = 8
 BEAMS, NGRAM, NEW_TOKENS, DECODE_BATCH = 4, 3, 63, 16
 # The same slots of the length-sorted training data for everyone: the best case of length grouping.
-TIMED_UPDATES = {"t5-small": (2, 6, 9), "bart-base": (5,), "draft": (2, 6, 9)}
+TIMED_UPDATES = {"t5-small": (2, 6, 9), "bart-base": (5,), "draft": (2, 6, 9), "lora": (5,)}
 DECODED_DOCUMENTS = 32
+LORA_TOKENS = 32  # that an untrained language model must write, as a trained one would
 
 
 def data_file(folder: str, split: str) -> Path:
@@ -42,9 +47,14 @@ def scored_pairs(folder: str) -> tuple[list[str], list[str]]:
     return [" ".join(row["document"].split()[:40]) for row in both], [row["summary"] for row in both]
 
 
+def peak_mib() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // (
+        2**20 if sys.platform == "darwin" else 2**10
+    )
+
+
 def report(**values: Any) -> None:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    print("RESULT", json.dumps({**values, "peak_mib": round(peak)}), flush=True)
+    print("RESULT", json.dumps({**values, "peak_mib": peak_mib()}), flush=True)
 
 
 def serve(work: Callable[[], dict[str, Any]], warm_up: Callable[[], Any] | None = None) -> None:

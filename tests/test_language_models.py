@@ -16,8 +16,12 @@ import tf_summarizer as tfs
 from tests import support, toy
 from tests.test_parity import check, tiny, torch, transformers
 from tf_summarizer.config import CausalLM, Config, Data, Decode, Seq2Seq
-from tf_summarizer.models.roles import named_weights
+from tf_summarizer.config.overrides import override
+from tf_summarizer.context import Context
+from tf_summarizer.models.roles import named_weights, role_of
 from tf_summarizer.pretrained.fetching import fetch
+from tf_summarizer.training.devices import Devices
+from tf_summarizer.workflows.first_weights import initialize, task_on_devices
 
 peft = pytest.importorskip("peft")
 DOCUMENTS = [row["document"] for row in support.rows(6)]
@@ -319,3 +323,32 @@ def test_each_refusal_by_the_hub_has_its_own_remedy(kind, status, remedy, monkey
     monkeypatch.setattr(huggingface_hub, "snapshot_download", refuse)
     with pytest.raises(tfs.InputError, match=remedy):
         tfs.load_pretrained("someone/model")
+
+
+@pytest.mark.parametrize("family", ["causal_lm", "draft_refine"])
+def test_a_bfloat16_run_holds_its_frozen_base_in_bfloat16_alone(family, folders, files):
+    config = support.config(family, folders, files, "model.lora_rank=2", "train.precision=bfloat16")
+    wide = support.new_task(config)
+    narrow = task_on_devices(config, wide.pretrained, Devices())
+    initialize(narrow)
+    base = {each.name for each in wide.model.weights if role_of(each).is_base and len(each.shape) > 1}
+    assert base and {each.name for each in narrow.model.weights if each.dtype == "bfloat16"} == base
+    if family == "causal_lm":
+        batch = support.batch_of(wide.encode(support.rows(3)))
+        first, second = (
+            task.losses(batch, Context(dtype=tf.bfloat16))["nll"].total for task in (wide, narrow)
+        )
+        assert first == second
+
+
+@pytest.mark.slow
+def test_a_bfloat16_base_is_stored_so_and_serves_either_precision(folders, files, tmp_path):
+    config = support.config("causal_lm", folders, files, "train.precision=bfloat16", "train.max_steps=3")
+    run = tfs.fit(config, tmp_path / "run")
+    stored = tf.train.load_checkpoint(str(run.path / "assets/base/ckpt-0")).get_variable_to_dtype_map()
+    assert {dtype for name, dtype in stored.items() if "kernel" in name} == {tf.bfloat16}
+    assert run.evaluate().scores["rouge1"] == support.metrics(run.path, "validation")[-1]["rouge1"]
+    exact, rough = (run.summarize(DOCUMENTS, precision=kind) for kind in ("float32", "bfloat16"))
+    assert sum(first == second for first, second in zip(exact, rough, strict=True)) >= 4
+    further = override(config, ["train.precision=float32", "train.max_steps=4"])
+    assert np.array_equal(tfs.fit(further, run.path).model.decoder.words.table, run.model.decoder.words.table)

@@ -223,7 +223,7 @@ def test_models_that_cannot_choose_refuse_candidates(folders, files):
 @pytest.mark.slow
 def test_a_saved_model_chooses_and_edits_as_the_run_does(ranked, folders, files, tmp_path):
     pytest.importorskip("tensorflow_text")
-    edits = tfs.load_run(ranked[1].path, overrides=["decode.refine_margin=0"])
+    edits = tfs.load_run(ranked[1].path, overrides=["decode.refine_margin=0", "decode.mend_joins=true"])
     t5 = tfs.Run(support.new_task(support.config("seq2seq", folders, files, "decode.candidates=4")))
     t5._task.use_ranker(dataclasses.replace(edits._task.ranker, weights=[1.0, 1, 0, 0, 0, 0, -99, 0]))
     (result,) = t5.summarize("red river stone", attention=True)

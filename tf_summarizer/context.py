@@ -32,12 +32,15 @@ class Context:
     total_steps: int = 1
     # Added to weights, by name, as they are read. Meta-learning uses it, as `assign` has no gradient.
     offsets: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)
-    # Kernels with their LoRA update added, by name. A search makes them once, and reads them at every step.
-    merged: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)
+    # Weights that a search made ready once, by name: in its dtype, and in float32 with their LoRA merged.
+    held: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)
+    is_merged: bool = False
     rotation: tuple[tf.Tensor, tf.Tensor] | None = None  # of these tokens' queries and keys
 
     def read(self, variable: Any, dtype: tf.DType | None = None) -> tf.Tensor:
         """A weight's value plus any offset, cast to `dtype` or else to this pass's compute dtype."""
+        if variable.name in self.held and dtype in (None, self.dtype):
+            return self.held[variable.name]
         values = tf.convert_to_tensor(variable.value)
         if variable.name in self.offsets:
             values = tf.add_n([values, self.offsets[variable.name]])

@@ -29,7 +29,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         options.run, overrides=[each for each in options.set if not each.strip().startswith("decode.")]
     )
     trials = run.tune(options.data, **{key: getattr(wanted, key) for key in keys})
-    decode = run.config.decode._shaping_text() | {"candidates": run.config.decode.candidates}
+    decode = run.config.decode._shaping_text() | {
+        key: getattr(run.config.decode, key) for key in ("candidates", *keys)
+    }
     if options.json:
         print(json.dumps({"decode": decode, "trials": trials}))
     else:

@@ -228,6 +228,7 @@ class Decode(Section):
     )
     seed: int = key(0, "Fixes sampling, together with the document's own text.", least=0, below=2**31)
     candidates: int = key(1, "Drafts that a learned ranker chooses among; 1 is off.", least=1, most=64)
+    mend_joins: bool = key(False, "Where a sentence leaves a copied phrase, go on as the document does.")
     refine_margin: float = key(
         0.4, "Probability by which a new token must beat the draft's.", least=0, most=1
     )
@@ -241,6 +242,9 @@ class Decode(Section):
     whole_sentences: bool = key(False, "Drop the unfinished sentence of a text cut at `max_length`.")
     flag_unsupported: bool = key(False, "List names and numbers that the source lacks. A heuristic.")
     batch_size: int = key(32, "Documents decoded together; fewer when they pass 256 tokens.", least=1)
+    precision: Literal["auto", "float32", "bfloat16"] = key(
+        "float32", "Type of the search's arithmetic. `auto` is bfloat16 on hardware that has it."
+    )
     xla: bool = key(False, "Compile the search with XLA.")
 
     def _check(self) -> None:
@@ -254,12 +258,12 @@ class Decode(Section):
 
     def _shaping_text(self) -> dict[str, Any]:
         """The keys that can change what the monitor scores."""
-        others = ("batch_size", "xla", "flag_unsupported", "candidates")
+        others = ("batch_size", "xla", "flag_unsupported", "candidates", "mend_joins", "precision")
         return {name: value for name, value in dataclasses.asdict(self).items() if name not in others}
 
     def _unranked(self) -> "Decode":
-        """For comparing checkpoints and settings: the ranker is learned after both are chosen."""
-        return dataclasses.replace(self, candidates=1)
+        """For comparing checkpoints and settings: mending and choosing come after both are chosen."""
+        return dataclasses.replace(self, candidates=1, mend_joins=False)
 
     def _greedy(self) -> "Decode":
         """The likeliest token each time, with no rule to help."""
@@ -267,6 +271,7 @@ class Decode(Section):
             self,
             beam_size=1,
             candidates=1,
+            mend_joins=False,
             min_length=0,
             no_repeat_ngram_size=0,
             temperature=0.0,

@@ -11,6 +11,8 @@ import sentencex
 # Tokenized corpora are often lower-cased, so the only sign of a sentence's end is a stop standing alone.
 _LONE_STOP = re.compile(r"(?<= [.!?]) (?![.!?]|''|['\")] )|(?<= [.!?] ['\")]) |(?<= [.!?] '') ")
 
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"  # scripts
+
 # Rewrites that put each sentence on its own line. Python and RE2 read these patterns alike.
 ROUGH_RULES = (
     ("([^ .\n][^ .\n][.!?][\"')\\]”’]? )([^a-z ])", "\\1\n\\2"),

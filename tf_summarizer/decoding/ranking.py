@@ -13,6 +13,8 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tf_summarizer.data.sentences import UNSPACED
+
 SIZES = (1, 2)  # words, and pairs of words
 REASONS = ("words", "phrases", "length", "likelihood", "brackets")
 _REASON_OF_FEATURE = (0, 1, 2, 2, 2, 3, 3, 4)  # in the order of `draft_features`
@@ -21,7 +23,6 @@ READABILITY = (0, 0, 0, 0, 0, 3, 0, -5)
 _STEM_LETTERS = 5  # a stemmer that needs no language
 _MOST_USES = 3  # of one word in a draft that can each match the reference
 _PRIOR_ROWS = 5.0  # a stem's own record counts half once it was seen this often
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 
 
 class Drafts(NamedTuple):
@@ -46,7 +47,7 @@ class Uses(NamedTuple):
 
 def stems_of(texts: tf.Tensor) -> tf.RaggedTensor:
     """Each text's words, in lower case and cut short. Scripts without spaces go by the character."""
-    spaced = tf.strings.regex_replace(tf.strings.lower(texts, "utf-8"), _UNSPACED, r" \0 ")
+    spaced = tf.strings.regex_replace(tf.strings.lower(texts, "utf-8"), f"[{UNSPACED}]", r" \0 ")
     words = tf.strings.split(tf.strings.regex_replace(spaced, r"[^\pL\pN\pM]+", " "))
     return words.with_values(tf.strings.substr(words.values, 0, _STEM_LETTERS, "UTF8_CHAR"))
 

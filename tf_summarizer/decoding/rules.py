@@ -35,6 +35,7 @@ class Settings:
     top_k: int = 0
     top_p: float = 1.0
     xla: bool = False
+    precision: str = "float32"
     drafts: int | None = None  # sample this many texts for each document, and return them all
     seed: int = 0  # of those
 

@@ -8,7 +8,8 @@ from typing import Any
 
 import regex
 
-from tf_summarizer.evaluation.rouge import UNSPACED, words
+from tf_summarizer.data.sentences import UNSPACED
+from tf_summarizer.evaluation.rouge import words
 
 _UNSPACED = regex.compile(f"[{UNSPACED}]")
 

@@ -9,12 +9,11 @@ from itertools import pairwise
 import regex
 import Stemmer
 
-from tf_summarizer.data.sentences import primary_language, split_sentences
+from tf_summarizer.data.sentences import UNSPACED, primary_language, split_sentences
 from tf_summarizer.evaluation.subsequences import common_length, summary_level_hits
 
 ROUGE_NAMES = ("rouge1", "rouge2", "rougeL", "rougeLsum")
 # Scripts without spaces are scored by the character. Marks stay with their letters.
-UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = regex.compile(
     rf"[{UNSPACED}]\p{{M}}*|[[\p{{L}}\p{{N}}]--[{UNSPACED}]][[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]*",
     regex.V1,

@@ -8,6 +8,7 @@ from typing import Protocol, cast
 import tensorflow as tf
 
 from tf_summarizer.config import Decode
+from tf_summarizer.decoding.joins import mend_joins
 from tf_summarizer.decoding.selection import windows
 from tf_summarizer.errors import InputError
 from tf_summarizer.exporting import sentences
@@ -81,7 +82,7 @@ def _marked_sources(
 
 
 def _writer(task: GeneratingTask, module: tf.Module) -> Summarize:
-    decode = dataclasses.replace(task.config.decode, xla=False)
+    decode = dataclasses.replace(task.config.decode, xla=False, precision="float32")
     refusals = {
         "sampling": (decode._samples, "decode.temperature=0 --set decode.top_k=0 --set decode.top_p=1"),
         "long documents": (decode.long_documents != "truncate", "decode.long_documents=truncate"),
@@ -104,7 +105,10 @@ def _writer(task: GeneratingTask, module: tf.Module) -> Summarize:
             Sources(source, lengths, tf.zeros_like(lengths), texts, module.target_tokenizer.decode), decode
         )
         *_, tokens = written.passes.values()
-        return module.target_tokenizer.decode(tokens, texts), written.capped, unread
+        summaries = module.target_tokenizer.decode(tokens, texts)
+        if decode.mend_joins:
+            summaries = mend_joins(texts, summaries[:, None])[:, 0]
+        return summaries, written.capped, unread
 
     return summarize
 

@@ -3,8 +3,7 @@
 import tensorflow as tf
 import tensorflow_text
 
-from tf_summarizer.data.sentences import ROUGH_RULES
-from tf_summarizer.evaluation.rouge import UNSPACED
+from tf_summarizer.data.sentences import ROUGH_RULES, UNSPACED
 
 _SPACE = r"[\s\p{Z}\x{b}\x{1c}-\x{1f}\x{85}]"  # all that Python's `strip` takes
 

@@ -19,6 +19,7 @@ from tf_summarizer.data.cache import Example
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.sentences import without_unfinished_sentence
 from tf_summarizer.data.tokenizer import Encoded
+from tf_summarizer.decoding.joins import mend_joins
 from tf_summarizer.decoding.ranking import Drafts
 from tf_summarizer.decoding.rules import Settings, SpecialTokens
 from tf_summarizer.decoding.search import Found, cache_slots, search
@@ -28,13 +29,14 @@ from tf_summarizer.families.drafting import Sources, draw_drafts, explained, unp
 from tf_summarizer.families.long_documents import LongDocuments
 from tf_summarizer.families.spec import Options, Spec
 from tf_summarizer.families.task import Model, Task
-from tf_summarizer.models.lora import merged_kernels
+from tf_summarizer.models.precision import search_context
 from tf_summarizer.objectives.likelihood import Likelihood, count_rows, count_tokens, left_to_right
 from tf_summarizer.objectives.outputs import Objective, Outputs
 from tf_summarizer.objectives.self_critical import Proposal, SelfCritical, text_reward
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.results import OnProgress, Result
 from tf_summarizer.system.startup import without_collection
+from tf_summarizer.training.devices import compute_dtype
 from tf_summarizer.training.loss import Batch
 
 # An array with a row for each document, for each pass: "summary", or "draft" and "refine".
@@ -183,7 +185,7 @@ class GeneratingTask(Task[Options, Model]):
         special = self.special_tokens
 
         def run(source: tf.Tensor, lengths: tf.Tensor, seeds: tf.Tensor) -> Found:
-            ctx = Context(fixed_shapes=settings.xla, merged=merged_kernels(self.model.weights))
+            ctx = search_context(self.model.weights, compute_dtype(settings.precision), settings.xla)
             cache = model.start(source, settings.beams, cache_slots(settings), ctx)
             if not self.options._summarizes:  # a short input is then no reason to waive the minimum
                 lengths = tf.maximum(lengths, settings.min_length)
@@ -283,6 +285,8 @@ class GeneratingTask(Task[Options, Model]):
                     name: self.target_tokenizer.decode(ids[row], record["document"])
                     for name, ids in texts.items()
                 }
+                if decode.mend_joins:
+                    passes = _with_mended(passes, record["document"])
                 labelled = {
                     name: self._label(maps[name][row], sources[index].ids, texts[name][row]) for name in maps
                 }
@@ -316,3 +320,9 @@ def _trimmed(result: Result, language: str) -> Result:
     return dataclasses.replace(
         result, summary=without_unfinished_sentence(result.summary, language), draft=draft
     )
+
+
+def _with_mended(passes: dict[str, str], document: str) -> dict[str, str]:
+    first, last = next(iter(passes.values())), list(passes.values())[-1]
+    mended = mend_joins([document.encode(errors="replace")], [[last.encode(errors="replace")]])
+    return {"draft": first, "summary": mended.numpy()[0, 0].decode()}

@@ -64,7 +64,7 @@ class Task(abc.ABC, Generic[Options, Model]):
             self._freeze_for_adapters()
         positions = getattr(self.model, "max_length", None)
         self._check_length("data.max_source_length", config.data.max_source_length, positions)
-        self._check_candidates(config.decode)
+        self._check_second_stage(config.decode)
         self.check_decode(config.decode)
 
     # What a family must define. `GeneratingTask` has all but the first.
@@ -184,7 +184,7 @@ class Task(abc.ABC, Generic[Options, Model]):
     def resolve(self, decode: Decode) -> Decode:
         """`decode` with its unset keys filled in, and checked."""
         decode = self.spec.resolve(dataclasses.replace(self.config, decode=decode), self.pretrained).decode
-        self._check_candidates(decode)
+        self._check_second_stage(decode)
         self.check_decode(decode)
         return decode
 
@@ -238,9 +238,14 @@ class Task(abc.ABC, Generic[Options, Model]):
                 "Lower it."
             )
 
-    def _check_candidates(self, decode: Decode) -> None:
-        if decode.candidates > 1 and not (self.spec.writes_text and self.options._rows == "pairs"):
-            raise InputError(f"{self.spec.name} writes no summary of a document. Set decode.candidates=1.")
+    def _check_second_stage(self, decode: Decode) -> None:
+        if not (self.spec.writes_text and self.options._rows == "pairs"):
+            for is_on, fix in (
+                (decode.candidates > 1, "candidates=1"),
+                (decode.mend_joins, "mend_joins=false"),
+            ):
+                if is_on:
+                    raise InputError(f"{self.spec.name} writes no summary of a document. Set decode.{fix}.")
 
     def _check_markers(self) -> None:
         if not self.tokenizer.opening or not self.tokenizer.closing:

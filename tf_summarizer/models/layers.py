@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tf_summarizer.context import Context, cast
 from tf_summarizer.models import lora
+from tf_summarizer.models.precision import is_narrow
 from tf_summarizer.models.roles import Kind, declare
 
 _ROOT_HALF, _ROOT_TWO_OVER_PI, _CUBIC = 0.5**0.5, (2 / np.pi) ** 0.5, 0.044715
@@ -69,7 +70,8 @@ class Layer(keras.layers.Layer):
     def weight(self, kind: Kind, *shape: int, label: str | None = None) -> keras.Variable:
         """Add a weight, zero until it is loaded or randomized. `label` tells two of one kind apart."""
         name = ".".join(part for part in (self.name, label, kind) if part)
-        variable = self.add_weight(name=name, shape=shape, initializer="zeros", autocast=False)
+        dtype = "bfloat16" if len(shape) > 1 and is_narrow(name) else "float32"
+        variable = self.add_weight(name=name, shape=shape, dtype=dtype, initializer="zeros", autocast=False)
         declare(variable, kind=kind)
         return variable
 
@@ -101,13 +103,10 @@ class Dense(Layer):
                 declare(variable, is_adapter=True, is_published=False, spread=spread)
 
     def call(self, values: tf.Tensor, *, ctx: Context) -> tf.Tensor:
-        if self.kernel.name in ctx.merged:
-            outputs = tf.matmul(values, ctx.merged[self.kernel.name])
-        else:
-            outputs = tf.matmul(values, ctx.read(self.kernel))
-            if self.rank:
-                narrow = tf.matmul(values, ctx.read(self.lora_a)) * lora.SCALE
-                outputs = tf.add_n([outputs, tf.matmul(narrow, ctx.read(self.lora_b))])
+        outputs = tf.matmul(values, ctx.read(self.kernel))
+        if self.rank and not ctx.is_merged:
+            narrow = tf.matmul(values, ctx.read(self.lora_a)) * lora.SCALE
+            outputs = tf.add_n([outputs, tf.matmul(narrow, ctx.read(self.lora_b))])
         return outputs if self.bias is None else tf.nn.bias_add(outputs, ctx.read(self.bias))
 
 
@@ -142,7 +141,7 @@ class Embedding(Layer):
     def call(self, ids: tf.Tensor, *, ctx: Context) -> tf.Tensor:
         """Ids of any shape to flat vectors [N, D]. Padding (-1) reads row 0."""
         # Gathering straight from a variable makes TensorFlow copy all of it on every later read.
-        table = ctx.read(self.table, tf.float32)
+        table = ctx.read(self.table, tf.as_dtype(self.table.dtype))
         return cast(tf.gather(table, tf.reshape(tf.maximum(ids, 0), [-1])), ctx.dtype)
 
     def logits(self, states: tf.Tensor, ctx: Context) -> tf.Tensor:

@@ -24,6 +24,6 @@ def lora_pairs(
 def merged_kernels(weights: Iterable[keras.Variable]) -> dict[str, tf.Tensor]:
     """W + 2AB, by the name of W."""
     return {
-        kernel.name: kernel.value + tf.matmul(down.value * SCALE, up.value)
+        kernel.name: tf.cast(kernel.value, tf.float32) + tf.matmul(down.value * SCALE, up.value)
         for kernel, down, up in lora_pairs(weights)
     }

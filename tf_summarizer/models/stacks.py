@@ -78,6 +78,10 @@ class DecoderStack(Stack):
         if self.cross:
             states = block.attend_self(states, inputs, packings[0], contexts[0], biases[0], ctx)
             return block.attend_source(states, packings[1], contexts[1], biases[1], ctx)
+        if not ctx.training and contexts[1][0].shape[2] not in (0, 1):  # a prompt, and no latent's slot
+            return block.attend_self_in_parts(states, inputs, packings[0], contexts, biases, ctx), tf.zeros(
+                [0]
+            )
         context = tuple(tf.concat([extra, own], 2) for own, extra in zip(*contexts, strict=True))
         bias = tf.pad(biases[0], [[0, 0], [0, 0], [0, 0], [tf.shape(biases[1])[3], 0]])
         bias += tf.pad(biases[1], [[0, 0], [0, 0], [0, 0], [0, tf.shape(biases[0])[3]]])

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -121,6 +122,31 @@ class Attention(Layer):
         product = tf.matmul(grouped, right, transpose_b=transpose)
         return tf.reshape(product, [rows, heads, queries, tf.shape(product)[3]])
 
+    def _queries(self, states: tf.Tensor, packing: Packing, ctx: Context) -> tf.Tensor:
+        queries = self.query(states, ctx=ctx)
+        if self.block_config.scale_scores:
+            queries *= self.head_width**-0.5
+        return rotated(packing.split_heads(queries, self.block_config.heads, ctx), ctx)
+
+    def attend_to_parts(
+        self,
+        states: tf.Tensor,
+        packing: Packing,
+        parts: Sequence[KeysValues],
+        biases: Sequence[tf.Tensor],
+        ctx: Context,
+    ) -> tf.Tensor:
+        """Outputs [N, D], as if the parts were one. Joining their scores spares a copy of a long prompt."""
+        queries = self._queries(states, packing, ctx)
+        scores = [
+            self._product(queries, keys, transpose=True) + bias
+            for (keys, _), bias in zip(parts, biases, strict=True)
+        ]
+        weights = cast(tf.nn.softmax(cast(tf.concat(scores, 3), tf.float32)), ctx.dtype)
+        shares = tf.split(weights, [tf.shape(keys)[2] for keys, _ in parts], 3)
+        mixed = tf.add_n([self._product(own, values) for own, (_, values) in zip(shares, parts, strict=True)])
+        return self.out(packing.merge_heads(mixed, self.block_config.heads, self.head_width), ctx=ctx)
+
     def attend(
         self, states: tf.Tensor, packing: Packing, context: KeysValues, bias: tf.Tensor, ctx: Context
     ) -> tuple[tf.Tensor, tf.Tensor]:
@@ -129,10 +155,7 @@ class Attention(Layer):
         All beams or masked copies of a document are one row of queries, so they share its keys and values.
         """
         (keys, values, *topic), heads = context, self.block_config.heads
-        queries = self.query(states, ctx=ctx)
-        if self.block_config.scale_scores:
-            queries *= self.head_width**-0.5
-        scores = self._product(rotated(packing.split_heads(queries, heads, ctx), ctx), keys, transpose=True)
+        scores = self._product(self._queries(states, packing, ctx), keys, transpose=True)
         weights = cast(tf.nn.softmax(cast(scores + bias, tf.float32)), ctx.dtype)
         mixed = self._product(
             ctx.dropout(weights, self.block_config.attention_dropout, f"{self.name}.weights"), values
@@ -195,6 +218,18 @@ class Block(Layer):
         ctx: Context,
     ) -> tf.Tensor:
         update, _ = self.attention.attend(inputs, packing, context, bias, ctx)
+        return self._leave(states, update, self.attention_norm, ctx)
+
+    def attend_self_in_parts(
+        self,
+        states: tf.Tensor,
+        inputs: tf.Tensor,
+        packing: Packing,
+        parts: Sequence[KeysValues],
+        biases: Sequence[tf.Tensor],
+        ctx: Context,
+    ) -> tf.Tensor:
+        update = self.attention.attend_to_parts(inputs, packing, parts, biases, ctx)
         return self._leave(states, update, self.attention_norm, ctx)
 
     def attend_source(

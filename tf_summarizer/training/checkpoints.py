@@ -136,7 +136,8 @@ def _fill(variables: Variables, reader: Any, section: str, path: Path) -> None:
                 "Use the model settings that the run was saved with."
             )
     for name, variable in variables.items():
-        variable.assign(reader.get_tensor(saved[name]))
+        # A frozen base may be stored in bfloat16.
+        variable.assign(tf.cast(reader.get_tensor(saved[name]), variable.dtype))
 
 
 def all_steps(run: Path) -> list[int]:
@@ -181,7 +182,7 @@ def load_arrays(
         for path in [_base(folder)] * _is_on_base(folder, step) + [folder / f"ckpt-{step}"]:
             with _opened(path) as reader:
                 found |= {name: reader.get_tensor(key) for name, key in _keys(reader, "weights").items()}
-        return step, found
+        return step, {name: values.astype(np.float32, copy=False) for name, values in found.items()}
 
     return _load(run, choice, rescored or {}, arrays)
 

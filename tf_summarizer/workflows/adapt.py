@@ -75,7 +75,9 @@ def adaptation_config(
         start_when_loss_below=None,
         keep_best=1,
     )
-    decode = config.decode._unranked()  # a few examples leave none for a ranker to learn from
+    decode = dataclasses.replace(
+        config.decode, candidates=1
+    )  # a few examples leave none for a ranker to learn from
     adapted = override(
         dataclasses.replace(config, data=data, train=train, monitor=monitor, decode=decode), overrides
     )

@@ -10,10 +10,12 @@ from tf_summarizer.config import Config
 from tf_summarizer.errors import InputError
 from tf_summarizer.families.registry import make_task
 from tf_summarizer.families.task import Task
+from tf_summarizer.models import lora
+from tf_summarizer.models.precision import storing_in_bfloat16
 from tf_summarizer.models.roles import named_weights, published_weights, randomize, role_of
 from tf_summarizer.models.weights import fit_rows, import_weights, with_new_tokens
 from tf_summarizer.pretrained.description import Pretrained
-from tf_summarizer.training.devices import Devices
+from tf_summarizer.training.devices import Devices, compute_dtype
 
 log = logging.getLogger("tf_summarizer")
 
@@ -29,6 +31,21 @@ def task_on_devices(config: Config, pretrained: Pretrained, devices: Devices) ->
     ):
         log.warning("%s overflows in float16 on long inputs. Use train.precision=bfloat16.", pretrained.label)
     with devices.strategy.scope():
+        if config.model.lora_rank and compute_dtype(config.train.precision) == tf.bfloat16:
+            return _with_bfloat16_base(config, pretrained)
+        return make_task(config, pretrained)
+
+
+def _with_bfloat16_base(config: Config, pretrained: Pretrained) -> Task:
+    """Only a built model says which weights are frozen. So guess all but LoRA's, and build again if wrong."""
+    with storing_in_bfloat16(lambda name: not {lora.DOWN, lora.UP} & set(name.split("."))):
+        task = make_task(config, pretrained)
+    narrow = [variable for variable in task.model.weights if variable.dtype == "bfloat16"]
+    base = {variable.name for variable in narrow if role_of(variable).is_base}
+    if len(base) == len(narrow):
+        return task
+    del task, narrow
+    with storing_in_bfloat16(base.__contains__):
         return make_task(config, pretrained)
 
 

@@ -205,6 +205,7 @@ class Run:
             self._load_scorer()
             settings = self._decode(decode)
             is_due = not decode or data is not None or task.ranker is None
+            is_due |= settings.mend_joins != directory.config().decode.mend_joins
             rows = rows_to_learn_from(data, task, directory) if is_due and settings.candidates > 1 else None
             if decode:
                 task.use_decode(settings)

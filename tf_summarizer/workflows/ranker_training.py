@@ -18,10 +18,10 @@ from tf_summarizer.families.task import Task
 from tf_summarizer.system.console import counted, progress_bar
 from tf_summarizer.system.memory import FOR_DECODING, needing_memory
 from tf_summarizer.workflows.run_directory import RunDirectory
+from tf_summarizer.workflows.tuning import FEWEST_ROWS
 
 log = logging.getLogger("tf_summarizer")
 MOST_ROWS = 500
-_FEWEST_ROWS = 20
 
 
 def rows_to_learn_from(data: Any, task: Task, directory: RunDirectory) -> list[Record]:
@@ -66,11 +66,11 @@ def _worthwhile(rows: Sequence[Judged], rouge1: np.ndarray) -> Ranker:
 
 def learn_ranker(task: Task, records: Sequence[Record], directory: RunDirectory) -> None:
     """Give the task a ranker for its present weights and settings, and store it in the run."""
-    if len(records) < _FEWEST_ROWS:
+    if len(records) < FEWEST_ROWS:
         log.warning(
             "A ranker needs %d rows that training did not see, and has %s, so each first draft is kept. "
             "Give more with: tf-summarizer tune RUN --data FILE",
-            _FEWEST_ROWS,
+            FEWEST_ROWS,
             counted(len(records), "row"),
         )
         ranker = Ranker()

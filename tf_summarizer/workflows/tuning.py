@@ -34,10 +34,10 @@ def candidates(
     shortest, low, middle = (int(np.quantile(references, share)) for share in (0, 0.25, 0.5))
     longer: list[tuple[str, Any]] = [
         ("min_length", low),
-        ("length_penalty", penalty + 1),
+        ("length_penalty", round(penalty + 1, 6)),
         ("min_length", middle),
     ]
-    shorter: list[tuple[str, Any]] = [("length_penalty", penalty - 1)]
+    shorter: list[tuple[str, Any]] = [("length_penalty", round(penalty - 1, 6))]
     if minimum > shortest:
         shorter.insert(0, ("min_length", shortest * 3 // 4))
     first, second = (longer, shorter) if fmean(written) < fmean(references) else (shorter, longer)
