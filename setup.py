@@ -9,6 +9,7 @@ EXTRAS = {
     "bert-score": ["bert-score>=0.3.13"],
     "datasets": ["datasets>=4"],
     "documents": ["python-docx>=1.1", "pypdf>=6"],
+    "gpu": ["tensorflow[and-cuda]; platform_system == 'Linux'"],
     "mlflow": ["mlflow-skinny>=3", "sqlalchemy>=2", "alembic"],
 }
 EXTRAS["test"] = [
@@ -48,12 +49,12 @@ setup(
     package_dir={"tf_summarizer.configs": "configs"},
     package_data={"tf_summarizer": ["py.typed", "config/*.pyi"]},
     install_requires=[
-        "tensorflow>=2.22",
-        "tensorflow-text>=2.22; platform_system != 'Windows'",
-        "keras>=3.16",
+        "tensorflow>=2.21",
+        "tensorflow-text>=2.21; platform_system != 'Windows'",
+        "keras>=3.13",
         "tensorboard",
         "transformers>=5",
-        "tokenizers",
+        "tokenizers<1",
         "sentencepiece",
         "jinja2",
         "huggingface-hub",

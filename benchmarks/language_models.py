@@ -1,7 +1,8 @@
 """Models with LoRA beside t5-small, before and after training, and beside transformers' Trainer with PEFT.
 
 `python -m benchmarks.language_models CORPORA` trains each on a corpus's first 400 rows, and scores the first
-100 test rows. Finished work is kept in `--out`, so the same command goes on after a stop.
+100 test rows. Times are processor time, summed over cores. Finished work is kept in `--out`, so the same
+command goes on after a stop.
 """
 
 import argparse
@@ -55,13 +56,13 @@ def write_splits(corpus: Path, out: Path) -> None:
 def train_and_summarize(folder: str, name: str) -> None:
     shipped, *own = MODELS[name]
     files = [f"data.{split}={workload.data_file(folder, split)}" for split in ("train", "validation")]
-    started, path = time.perf_counter(), Path(folder, name)
+    started, path = time.process_time(), Path(folder, name)
     fit.train(load_config(shipped, [*files, *FIXED, *own]), path)
-    found: dict[str, Any] = {"minutes": (time.perf_counter() - started) / 60, "peak_mib": workload.peak_mib()}
+    found: dict[str, Any] = {"minutes": (time.process_time() - started) / 60, "peak_mib": workload.peak_mib()}
     run, documents = tfs.load_run(path), [row["document"] for row in workload.rows(folder, "test")]
-    started = time.perf_counter()
+    started = time.process_time()
     found["after"] = [result.summary for result in run.summarize(documents)]
-    found["seconds_each"] = (time.perf_counter() - started) / len(documents)
+    found["seconds_each"] = (time.process_time() - started) / len(documents)
     config = run.config
     del run
     start = tfs.load_pretrained(

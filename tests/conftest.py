@@ -20,13 +20,26 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(item.path.stem + family))
 
 
-def pytest_configure():
+def pytest_addoption(parser):
+    parser.addoption(
+        "--gpu", action="store_true", help="run on the machine's GPUs, which are otherwise hidden"
+    )
+
+
+def pytest_configure(config):
+    if not config.getoption("--gpu"):
+        os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # for the processes that tests start, too
     start_tensorflow()
     import tensorflow as tf
 
-    cpu = tf.config.list_physical_devices("CPU")[0]
-    tf.config.set_visible_devices([], "GPU")
+    cpu, gpus = tf.config.list_physical_devices("CPU")[0], tf.config.list_physical_devices("GPU")
+    if config.getoption("--gpu") and not gpus:
+        raise pytest.UsageError("--gpu was given, but TensorFlow sees none. Run: tf-summarizer doctor")
+    # Many tests need two replicas.
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+    if len(gpus) == 1:
+        tf.config.experimental.set_memory_growth(gpus[0], False)
+        tf.config.set_logical_device_configuration(gpus[0], [tf.config.LogicalDeviceConfiguration(1500)] * 2)
 
 
 @pytest.fixture

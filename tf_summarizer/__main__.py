@@ -17,6 +17,7 @@ _COMMANDS = (
     "rank",
     "export",
     "report",
+    "doctor",
 )
 
 

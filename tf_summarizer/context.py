@@ -7,7 +7,9 @@ from typing import Any
 
 import tensorflow as tf
 
-_LEVELS = 2**16
+from tf_summarizer.placement import on_host
+
+_RATE_TOLERANCE = 0.02  # so a dropout rate of 0.1 is 26 in 256
 
 
 def cast(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
@@ -35,16 +37,19 @@ class Context:
     # Weights that a search made ready once, by name: in its dtype, and in float32 with their LoRA merged.
     held: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)
     is_merged: bool = False
+    turned: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)  # held tables, transposed
     rotation: tuple[tf.Tensor, tf.Tensor] | None = None  # of these tokens' queries and keys
 
+    def value_of(self, variable: Any) -> tf.Tensor:
+        """A weight's value plus any offset, in the type that it is kept in."""
+        values = (
+            self.held[variable.name] if variable.name in self.held else tf.convert_to_tensor(variable.value)
+        )
+        return tf.add_n([values, self.offsets[variable.name]]) if variable.name in self.offsets else values
+
     def read(self, variable: Any, dtype: tf.DType | None = None) -> tf.Tensor:
-        """A weight's value plus any offset, cast to `dtype` or else to this pass's compute dtype."""
-        if variable.name in self.held and dtype in (None, self.dtype):
-            return self.held[variable.name]
-        values = tf.convert_to_tensor(variable.value)
-        if variable.name in self.offsets:
-            values = tf.add_n([values, self.offsets[variable.name]])
-        return cast(values, dtype or self.dtype)
+        """`value_of`, cast to `dtype` or else to this pass's compute dtype."""
+        return cast(self.value_of(variable), dtype or self.dtype)
 
     def fork(self, name: str) -> "Context":
         """A context with its own random draws, for a second use of the same layers."""
@@ -56,16 +61,19 @@ class Context:
 
     def dropout(self, values: tf.Tensor, rate: float, site: str) -> tf.Tensor:
         """Dropout whose mask depends only on the seed and `site`."""
-        dropped = round(rate * _LEVELS)
-        if not self.training or not dropped:
+        if not self.training or not round(rate * 2**16):
             return values
+        # Eight random bits for each value cost a quarter as much as a random float. Some rates need sixteen.
+        kind = tf.int8 if abs(round(rate * 2**8) / 2**8 - rate) < _RATE_TOLERANCE * rate else tf.int16
+        levels, size = 2 ** (8 * kind.size), tf.size(values)
+        dropped = min(round(rate * levels), levels - 1)
         seed = self.seed + tf.constant([0, zlib.crc32(f"{self.scope}/{site}".encode())], tf.int64)
-        # Sixteen random bits for each value cost half as much as a random float.
-        size = tf.size(values)
-        words = tf.random.stateless_uniform([(size + 1) // 2], seed, None, None, tf.int32, alg="philox")
-        draws = tf.reshape(tf.reshape(tf.bitcast(words, tf.int16), [-1])[:size], tf.shape(values))
-        keep = draws >= tf.constant(dropped - _LEVELS // 2, tf.int16)
-        scale = _LEVELS / (_LEVELS - dropped)
+        words = tf.random.stateless_uniform(
+            [size // (4 // kind.size) + 1], seed, None, None, tf.int32, alg="philox"
+        )
+        draws = tf.reshape(tf.reshape(tf.bitcast(words, kind), [-1])[:size], tf.shape(values))
+        keep = draws >= tf.constant(dropped - levels // 2, kind)
+        scale = levels / (levels - dropped)
 
         # The custom gradient keeps a one-byte mask for the backward pass instead of a four-byte one.
         @tf.custom_gradient
@@ -80,11 +88,12 @@ class Context:
 
 def uniform_by_row(seeds: tf.Tensor, width: tf.Tensor | int, stream: int = 0) -> tf.Tensor:
     """Uniform draws [B, width], where row b depends only on `seeds[b]` and `stream`, not on its batch."""
-    return tf.map_fn(
-        lambda seed: tf.random.stateless_uniform([width], tf.stack([seed, stream]), alg="philox"),
-        seeds,
-        fn_output_signature=tf.float32,
-    )
+    with on_host():
+        return tf.map_fn(
+            lambda seed: tf.random.stateless_uniform([width], tf.stack([seed, stream]), alg="philox"),
+            seeds,
+            fn_output_signature=tf.float32,
+        )
 
 
 def normal_by_row(seeds: tf.Tensor, width: int, stream: int) -> tf.Tensor:

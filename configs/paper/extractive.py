@@ -18,7 +18,7 @@ config = Config(
     # The original had 3,000 source tokens a batch, two batches an update and three GPUs: about 36 documents.
     train=Train(
         batch_size=6,
-        gradient_accumulation_steps=6,
+        effective_batch_size=36,
         max_steps=50_000,
         schedule="noam",
         learning_rate=2e-3 * WARMUP**-0.5,  # the noam schedule's peak

@@ -13,6 +13,13 @@ config = Config(
         validation_steps=8,
     ),
     data=Data(max_source_length=512, max_target_length=140),
-    train=Train(batch_size=3, learning_rate=2e-4, schedule="constant", warmup_steps=0, label_smoothing=0.1),
+    train=Train(
+        batch_size=3,
+        effective_batch_size=3,
+        learning_rate=2e-4,
+        schedule="constant",
+        warmup_steps=0,
+        label_smoothing=0.1,
+    ),
     decode=Decode(beam_size=5, length_penalty=0.7),
 )

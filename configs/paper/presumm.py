@@ -22,7 +22,7 @@ config = Config(
     # The original had 140 target tokens a batch, five batches an update and four GPUs: about 40 documents.
     train=Train(
         batch_size=2,
-        gradient_accumulation_steps=20,
+        effective_batch_size=40,
         max_steps=200_000,
         groups={"encoder": noam(0.002, 20_000), "decoder": noam(0.2, 10_000)},
         epsilon=1e-9,

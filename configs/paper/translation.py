@@ -20,7 +20,7 @@ config = Config(
     data=Data(max_source_length=100, max_target_length=100),
     train=Train(
         batch_size=2,
-        gradient_accumulation_steps=18,
+        effective_batch_size=36,
         epochs=4,
         schedule="noam",
         learning_rate=(WIDTH * WARMUP) ** -0.5,  # the noam schedule's peak

@@ -14,6 +14,6 @@ config = Config(
         free_bits=0.5,
         importance_samples=100,
     ),
-    train=Train(epochs=1, learning_rate=5e-5, warmup_steps=0),
+    train=Train(effective_batch_size=8, epochs=1, learning_rate=5e-5, warmup_steps=0),
     monitor=Monitor(weights={"iw_perplexity": 1}, patience=None),
 )

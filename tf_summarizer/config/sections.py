@@ -81,6 +81,12 @@ class Train(Section):
 
     batch_size: int = key(8, "Examples for each replica and micro-batch.", least=1, resumable=True)
     gradient_accumulation_steps: int = key(1, "Micro-batches in an update.", least=1, resumable=True)
+    effective_batch_size: int | None = key(
+        None,
+        "Examples in an update, on any number of devices. Wins over `gradient_accumulation_steps`.",
+        least=1,
+        resumable=True,
+    )
     max_batch_tokens: int | None = key(
         None, "Split a micro-batch with more padded tokens than this.", least=1, resumable=True
     )
@@ -132,6 +138,9 @@ class Train(Section):
     mlflow_uri: str | None = key(
         None, "An MLflow tracking URI to log to. Needs the `mlflow` extra.", resumable=True
     )
+
+    def _update_size(self, replicas: int) -> int:
+        return self.effective_batch_size or self.batch_size * self.gradient_accumulation_steps * replicas
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -30,13 +30,15 @@ def by_length(lengths: Sequence[int], size: int, max_tokens: int | None = None) 
         start += rows
 
 
-def overlapped(function: Callable[[Item], Value], batches: Iterable[Item]) -> Iterator[tuple[Item, Value]]:
-    """Yield (batch, result) in order. Two batches run at once, to use cores that small ops leave idle."""
-    with ThreadPoolExecutor(2) as pool:
+def overlapped(
+    function: Callable[[Item], Value], batches: Iterable[Item], at_once: int = 2
+) -> Iterator[tuple[Item, Value]]:
+    """Yield (batch, result) in order. Batches run at once, to use cores that small ops leave idle."""
+    with ThreadPoolExecutor(at_once) as pool:
         running: deque[tuple[Item, Future[Value]]] = deque()
         for batch in batches:
             running.append((batch, pool.submit(function, batch)))
-            if len(running) == 2:
+            if len(running) == at_once:
                 done, future = running.popleft()
                 yield done, future.result()
         yield from ((batch, future.result()) for batch, future in running)

@@ -1,12 +1,16 @@
 """Which tokens the search may take next."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from tf_summarizer.placement import added_at
+
 NEVER = -1e9
+_NUCLEUS_SIZES = (128, 2048)  # sorting the whole vocabulary can take longer than the model's step
 
 
 @dataclass(frozen=True)
@@ -96,21 +100,42 @@ def forbid(
             repeats &= tf.equal(history[:, offset : offset + starts], latest[:, None])
         tokens = tf.concat([tokens, tf.maximum(history[:, ngram - 1 :], 0)], 1)
         banned = tf.concat([banned, repeats], 1)
-    places = tf.stack([tf.broadcast_to(tf.range(rows)[:, None], tf.shape(tokens)), tokens], -1)
     logits = tf.nn.bias_add(logits, reserved_bias(special_tokens.reserved, logits.shape[1]))
-    return tf.tensor_scatter_nd_min(logits, places, tf.where(banned, NEVER, -NEVER))
+    return added_at(logits, tokens, tf.where(banned, NEVER, 0.0))
+
+
+def _drawn(probabilities: tf.Tensor, draws: tf.Tensor, top_p: float) -> tf.Tensor:
+    """Each draw's place [N] among probabilities [N, K], which for top-p are in falling order."""
+    if top_p < 1:
+        probabilities *= tf.cast(tf.cumsum(probabilities, 1, exclusive=True) <= top_p, tf.float32)
+    cumulative = tf.cumsum(probabilities, 1)
+    # With `<`, a draw of zero would take the first token even if it were forbidden.
+    return tf.reduce_sum(tf.cast(cumulative <= draws[:, None] * cumulative[:, -1:], tf.int32), 1)
+
+
+def _from_nucleus(
+    probabilities: tf.Tensor, draws: tf.Tensor, top_p: float, sizes: Sequence[int]
+) -> tf.Tensor:
+    """Top-p, sorting only the first of `sizes` that holds every row's nucleus."""
+    likeliest, tokens = tf.math.top_k(probabilities, sizes[0])
+
+    def draw() -> tf.Tensor:
+        return tf.gather(tokens, _drawn(likeliest, draws, top_p), batch_dims=1)
+
+    if len(sizes) == 1:
+        return draw()
+    is_enough = tf.reduce_all(tf.cumsum(likeliest, 1)[:, -1] > top_p)
+    return tf.cond(is_enough, draw, lambda: _from_nucleus(probabilities, draws, top_p, sizes[1:]))
 
 
 def sample(logits: tf.Tensor, draws: tf.Tensor, settings: Settings) -> tf.Tensor:
     """One token [N] for each uniform draw [N]: temperature, then top-k, then top-p."""
     vocabulary, tokens = logits.shape[1], None
-    # Sorting the vocabulary can take longer than the model's step, so sort only for top-k or top-p.
-    if settings.top_k or settings.top_p < 1:
-        logits, tokens = tf.math.top_k(logits, min(settings.top_k or vocabulary, vocabulary))
+    if settings.top_k:
+        logits, tokens = tf.math.top_k(logits, min(settings.top_k, vocabulary))
     probabilities = tf.nn.softmax(logits / (settings.temperature or 1.0))
-    if settings.top_p < 1:
-        probabilities *= tf.cast(tf.cumsum(probabilities, 1, exclusive=True) <= settings.top_p, tf.float32)
-    cumulative = tf.cumsum(probabilities, 1)
-    # With `<`, a draw of zero would take the first token even if it were forbidden.
-    place = tf.reduce_sum(tf.cast(cumulative <= draws[:, None] * cumulative[:, -1:], tf.int32), 1)
+    if tokens is None and settings.top_p < 1:
+        sizes = [size for size in _NUCLEUS_SIZES if size < vocabulary]
+        return _from_nucleus(probabilities, draws, settings.top_p, [*sizes, vocabulary])
+    place = _drawn(probabilities, draws, settings.top_p)
     return place if tokens is None else tf.gather(tokens, place, batch_dims=1)

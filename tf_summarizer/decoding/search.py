@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from tf_summarizer.context import uniform_by_row
 from tf_summarizer.decoding.rules import NEVER, Settings, SpecialTokens, forbid, sample
+from tf_summarizer.placement import on_host
 
 # (history [B, beams, L], parents [B, beams], position, cache) to (logits [B * beams, V], cache).
 # `parents` says which of the last step's beams each beam continues. The first axis of every tensor
@@ -63,6 +64,17 @@ def _candidates(
     else:
         # One more than the beams, since one of them may be the end marker.
         scores, tokens = tf.math.top_k(allowed, min(settings.beams + 1, logits.shape[1]))
+    return scores, tokens
+
+
+def _forced(
+    scores: tf.Tensor,
+    tokens: tf.Tensor,
+    position: tf.Tensor,
+    special_tokens: SpecialTokens,
+    settings: Settings,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The candidates, or the one token that this position must have."""
     forced = [
         (0, special_tokens.forced_first),
         (settings.max_length - 1, special_tokens.end if special_tokens.end_at_limit else None),
@@ -76,7 +88,8 @@ def _candidates(
 
 
 def _advance(
-    logits: tf.Tensor,
+    scores: tf.Tensor,
+    tokens: tf.Tensor,
     beams: _Beams,
     found: Found,
     position: tf.Tensor,
@@ -84,7 +97,6 @@ def _advance(
     settings: Settings,
 ) -> tuple[_Beams, Found]:
     rows, width = tf.shape(beams.totals)[0], settings.beams
-    scores, tokens = _candidates(logits, beams, position, special_tokens, settings)
     choices = tokens.shape[1]
     totals = tf.reshape(tf.reshape(beams.totals, [-1, 1]) + scores, [rows, width * choices])
     totals, picks = tf.math.top_k(totals, min(2 * width, width * choices))
@@ -124,7 +136,8 @@ def _advance(
 
 
 def _advance_samples(
-    logits: tf.Tensor,
+    scores: tf.Tensor,
+    tokens: tf.Tensor,
     beams: _Beams,
     found: Found,
     position: tf.Tensor,
@@ -132,10 +145,7 @@ def _advance_samples(
     settings: Settings,
 ) -> tuple[_Beams, Found]:
     """Each beam is a sample that continues itself. Its `ended` is its own score, once it has one."""
-    scores, tokens = (
-        tf.reshape(each, [-1, settings.beams])
-        for each in _candidates(logits, beams, position, special_tokens, settings)
-    )
+    scores, tokens = (tf.reshape(each, [-1, settings.beams]) for each in (scores, tokens))
     is_open, at_limit = beams.ended <= NEVER, position + 1 >= settings.max_length
     is_next = tf.equal(tf.range(settings.max_length + 1), position + 1)
     history = tf.where(is_next & is_open[..., None], tokens[..., None], beams.history)
@@ -177,23 +187,20 @@ def _replace_rows(table: tf.Tensor, new: tf.Tensor, rows: tf.Tensor, wanted: tf.
 
 
 def _drop_finished(beams: _Beams, cache: Any) -> tuple[_Beams, Any]:
-    unfinished = tf.where(~beams.done)[:, 0]
-    return tf.cond(
-        tf.reduce_any(beams.done),
-        lambda: tf.nest.map_structure(lambda tensor: tf.gather(tensor, unfinished), (beams, cache)),
-        lambda: (beams, cache),
+    with on_host():
+        unfinished, has_finished = tf.where(~beams.done)[:, 0], tf.reduce_any(beams.done)
+        beams = tf.nest.map_structure(lambda tensor: tf.gather(tensor, unfinished), beams)
+        unfinished = tf.cast(unfinished, tf.int32)
+    return beams, tf.cond(
+        has_finished,
+        lambda: tf.nest.map_structure(lambda tensor: tf.gather(tensor, unfinished), cache),
+        lambda: cache,
     )
 
 
-def search(
-    step: Step,
-    cache: Any,
-    source_lengths: tf.Tensor,
-    seeds: tf.Tensor,
-    special_tokens: SpecialTokens,
-    settings: Settings,
-) -> Found:
-    """Decode B documents, independently of each other. `source_lengths` and `seeds` are int32 [B]."""
+def _start(
+    source_lengths: tf.Tensor, seeds: tf.Tensor, special_tokens: SpecialTokens, settings: Settings
+) -> tuple[_Beams, Found]:
     rows, width, limit = tf.shape(seeds)[0], settings.beams, settings.max_length
     blank = tf.constant([special_tokens.start] + [-1] * limit)
     beams = _Beams(
@@ -207,15 +214,37 @@ def search(
         ended=tf.fill([rows, width], NEVER),
         done=tf.zeros([rows], tf.bool),
     )
-    advance, shape = (_advance, [rows]) if settings.drafts is None else (_advance_samples, [rows, width])
+    shape = [rows] if settings.drafts is None else [rows, width]
     found = Found(tf.broadcast_to(blank, [*shape, limit + 1]), tf.fill(shape, NEVER), tf.ones(shape, tf.bool))
+    return beams, found
+
+
+def search(
+    step: Step,
+    cache: Any,
+    source_lengths: tf.Tensor,
+    seeds: tf.Tensor,
+    special_tokens: SpecialTokens,
+    settings: Settings,
+) -> Found:
+    """Decode B documents, independently of each other. `source_lengths` and `seeds` are int32 [B]."""
+    with on_host(settings.xla):
+        beams, found = _start(source_lengths, seeds, special_tokens, settings)
+    advance = _advance if settings.drafts is None else _advance_samples
 
     def body(position: tf.Tensor, beams: _Beams, cache: Any, found: Found) -> tuple:
         logits, cache = step(beams.history, beams.parents, position, cache)
-        beams, found = advance(logits, beams, found, position, special_tokens, settings)
+        candidates = _candidates(logits, beams, position, special_tokens, settings)
+        with on_host(settings.xla):  # these few numbers are all that it waits for
+            candidates = _forced(*candidates, position, special_tokens, settings)
+            beams, found = advance(*candidates, beams, found, position, special_tokens, settings)
         if not settings.xla:
             beams, cache = _drop_finished(beams, cache)
         return position + 1, beams, cache, found
+
+    def goes_on(position: tf.Tensor, beams: _Beams, *_: Any) -> tf.Tensor:
+        with on_host(settings.xla):
+            return ~tf.reduce_all(beams.done)
 
     def loosen(tensor: tf.Tensor) -> tf.TensorShape:
         # The batch axis shrinks as documents finish, and the cache's empty axes grow.
@@ -224,7 +253,7 @@ def search(
     state = (tf.constant(0), beams, cache, found)
     invariants = (tf.TensorShape([]), *tf.nest.map_structure(loosen, state[1:]))
     return tf.while_loop(
-        lambda position, beams, *_: ~tf.reduce_all(beams.done),
+        goes_on,
         body,
         state,
         shape_invariants=None if settings.xla else invariants,

@@ -33,11 +33,13 @@ from tf_summarizer.models.precision import search_context
 from tf_summarizer.objectives.likelihood import Likelihood, count_rows, count_tokens, left_to_right
 from tf_summarizer.objectives.outputs import Objective, Outputs
 from tf_summarizer.objectives.self_critical import Proposal, SelfCritical, text_reward
+from tf_summarizer.placement import has_gpu, integers_on_host
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.results import OnProgress, Result
 from tf_summarizer.system.startup import without_collection
-from tf_summarizer.training.devices import compute_dtype
+from tf_summarizer.training.hardware import compute_dtype, unscaled_dtype
 from tf_summarizer.training.loss import Batch
+from tf_summarizer.training.spreading import on_replicas
 
 # An array with a row for each document, for each pass: "summary", or "draft" and "refine".
 ByPass = dict[str, Any]
@@ -153,17 +155,25 @@ class GeneratingTask(Task[Options, Model]):
         """The policy gradient's two texts for each row, from the one search, with no rules to help."""
         source, config = rows["source"], self.config
         longest = min(config.decode.max_length or 0, config.data.max_target_length - 1)
-        greedy = dataclasses.replace(config.decode._greedy(), max_length=longest, xla=False)
+        precision = unscaled_dtype(config.train.precision).name
+        greedy = dataclasses.replace(
+            config.decode._greedy(), max_length=longest, xla=False, precision=precision
+        )
         searches = [self.search(decode) for decode in (dataclasses.replace(greedy, temperature=1.0), greedy)]
         lengths = (source >= 0).sum(1, dtype=np.int32)
-        return [
-            found.tokens for _, found in overlapped(lambda run: run(source, lengths, rows["seed"]), searches)
-        ]
+
+        def run(search: Callable[..., Found]) -> tf.Tensor:
+            return search(source, lengths, rows["seed"]).tokens
+
+        return list(map(run, searches)) if has_gpu() else [tokens for _, tokens in overlapped(run, searches)]
 
     def _training_drafts(self, source: np.ndarray, count: int | None = None) -> np.ndarray:
         """For an objective that learns from the model's own text: greedy [B, L], or samples [B, count, L]."""
         # No `decode` key is used, since those may change while a run goes on.
-        settings = Settings(max_length=self.config.data.max_target_length - 1)
+        settings = Settings(
+            max_length=self.config.data.max_target_length - 1,
+            precision=unscaled_dtype(self.config.train.precision).name,
+        )
         run = self._traced_search(settings.for_drafts(count, self.config.train.seed) if count else settings)
         lengths = (source >= 0).sum(1, dtype=np.int32)
         return run(source[:, : lengths.max()], lengths, np.zeros_like(lengths)).tokens.numpy()
@@ -186,10 +196,13 @@ class GeneratingTask(Task[Options, Model]):
 
         def run(source: tf.Tensor, lengths: tf.Tensor, seeds: tf.Tensor) -> Found:
             ctx = search_context(self.model.weights, compute_dtype(settings.precision), settings.xla)
-            cache = model.start(source, settings.beams, cache_slots(settings), ctx)
-            if not self.options._summarizes:  # a short input is then no reason to waive the minimum
-                lengths = tf.maximum(lengths, settings.min_length)
-            return search(functools.partial(model.step, ctx=ctx), cache, lengths, seeds, special, settings)
+            with integers_on_host(settings.xla):
+                cache = model.start(source, settings.beams, cache_slots(settings), ctx)
+                if not self.options._summarizes:  # a short input is then no reason to waive the minimum
+                    lengths = tf.maximum(lengths, settings.min_length)
+                return search(
+                    functools.partial(model.step, ctx=ctx), cache, lengths, seeds, special, settings
+                )
 
         with self._tracing:
             traced = self._searches.pop(settings, None)
@@ -265,7 +278,8 @@ class GeneratingTask(Task[Options, Model]):
             )
             return work(sources, decode)
 
-        return overlapped(run, by_length(widths, decode.batch_size, decode.batch_size * _TOKENS_PER_ROW))
+        batches = by_length(widths, decode.batch_size, decode.batch_size * _TOKENS_PER_ROW)
+        return on_replicas(run, batches, self.config.train.replicas)
 
     def _write(
         self, records: Sequence[Record], decode: Decode, on_progress: OnProgress, attention: bool

@@ -67,6 +67,10 @@ class Layer(keras.layers.Layer):
     def build(self, input_shape: Any) -> None:
         """The weights exist already."""
 
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        """Keras's own would look for masks and types that these layers never have, and slow the tracing."""
+        return self.call(*arguments, **options)
+
     def weight(self, kind: Kind, *shape: int, label: str | None = None) -> keras.Variable:
         """Add a weight, zero until it is loaded or randomized. `label` tells two of one kind apart."""
         name = ".".join(part for part in (self.name, label, kind) if part)
@@ -121,14 +125,41 @@ class Norm(Layer):
         declare(self, is_norm=True)
 
     def call(self, values: tf.Tensor, *, ctx: Context) -> tf.Tensor:
+        weights = [ctx.read(each, tf.float32) for each in (self.scale, self.bias) if each is not None]
+        if not ctx.training:
+            return cast(self._scaled(values, *weights), ctx.dtype)
+
+        # Autodiff would keep three float32 copies of the input. This keeps the input alone.
+        @tf.custom_gradient
+        def lean(inputs: tf.Tensor, *weights: tf.Tensor) -> tuple[tf.Tensor, Callable[..., list[tf.Tensor]]]:
+            outputs = cast(self._scaled(inputs, *weights), ctx.dtype)
+            return outputs, lambda gradient: self._gradients(inputs, weights[0], gradient)
+
+        return lean(values, *weights)
+
+    def _normalized(self, values: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """[N, D], and the factor [N, 1] that gave each row its unit size."""
         values = cast(values, tf.float32)
         if self.bias is not None:
             values -= tf.reduce_mean(values, -1, keepdims=True)
-        values *= tf.math.rsqrt(tf.reduce_mean(tf.square(values), -1, keepdims=True) + self.epsilon)
-        values *= ctx.read(self.scale, tf.float32)
+        factor = tf.math.rsqrt(tf.reduce_mean(tf.square(values), -1, keepdims=True) + self.epsilon)
+        return values * factor, factor
+
+    def _scaled(self, values: tf.Tensor, scale: tf.Tensor, bias: tf.Tensor | None = None) -> tf.Tensor:
+        values = self._normalized(values)[0] * scale
+        return values if bias is None else tf.nn.bias_add(values, bias)
+
+    def _gradients(self, inputs: tf.Tensor, scale: tf.Tensor, gradient: tf.Tensor) -> list[tf.Tensor]:
+        """For the inputs, the scale and any bias."""
+        with tf.control_dependencies([gradient := cast(tf.convert_to_tensor(gradient), tf.float32)]):
+            normalized, factor = self._normalized(tf.identity(inputs))
+        scaled = gradient * scale
+        change = scaled - normalized * tf.reduce_mean(scaled * normalized, -1, keepdims=True)
+        own = [tf.reduce_sum(gradient * normalized, 0)]
         if self.bias is not None:
-            values = tf.nn.bias_add(values, ctx.read(self.bias, tf.float32))
-        return cast(values, ctx.dtype)
+            change -= tf.reduce_mean(change, -1, keepdims=True)
+            own.append(tf.reduce_sum(gradient, 0))
+        return [cast(change * factor, inputs.dtype), *own]
 
 
 class Embedding(Layer):
@@ -141,11 +172,13 @@ class Embedding(Layer):
     def call(self, ids: tf.Tensor, *, ctx: Context) -> tf.Tensor:
         """Ids of any shape to flat vectors [N, D]. Padding (-1) reads row 0."""
         # Gathering straight from a variable makes TensorFlow copy all of it on every later read.
-        table = ctx.read(self.table, tf.as_dtype(self.table.dtype))
+        table = ctx.value_of(self.table)
         return cast(tf.gather(table, tf.reshape(tf.maximum(ids, 0), [-1])), ctx.dtype)
 
     def logits(self, states: tf.Tensor, ctx: Context) -> tf.Tensor:
         """[N, D] to float32 [N, rows]."""
+        if self.table.name in ctx.turned:
+            return tf.matmul(states, ctx.turned[self.table.name])
         return cast(tf.matmul(states, ctx.read(self.table), transpose_b=True), tf.float32)
 
 

@@ -4,6 +4,7 @@ import tensorflow as tf
 
 from tf_summarizer.context import Context
 from tf_summarizer.models.layers import Dense, Layer
+from tf_summarizer.placement import added_at
 
 NEIGHBOURS = (-1, -2, 1)  # the offsets of the tokens around a position that the pointer compares
 _MATCH_PRIOR = 3.0
@@ -62,7 +63,5 @@ class Pointer(Layer):
 
 def mix(logits: tf.Tensor, generate: tf.Tensor, attention: tf.Tensor, source: tf.Tensor) -> tf.Tensor:
     """Log-probabilities [N, V] from logits [N, V], the gate [N, 1], and attention over source ids [N, S]."""
-    rows = tf.broadcast_to(tf.range(tf.shape(source)[0])[:, None], tf.shape(source))
-    places = tf.stack([rows, tf.maximum(source, 0)], -1)
-    mixed = tf.tensor_scatter_nd_add(generate * tf.nn.softmax(logits), places, (1 - generate) * attention)
+    mixed = added_at(generate * tf.nn.softmax(logits), tf.maximum(source, 0), (1 - generate) * attention)
     return tf.math.log(mixed + _FLOOR)

@@ -10,6 +10,7 @@ import tensorflow as tf
 from tf_summarizer.context import Context, cast
 from tf_summarizer.models.lora import merged_kernels
 from tf_summarizer.models.roles import role_of
+from tf_summarizer.placement import has_gpu
 
 _narrow: contextvars.ContextVar[Callable[[str], bool]] = contextvars.ContextVar("narrow")
 
@@ -29,15 +30,20 @@ def is_narrow(name: str) -> bool:
 
 
 def search_context(weights: Sequence[keras.Variable], dtype: tf.DType, fixed_shapes: bool) -> Context:
-    """Casting and merging are done here, once, and not for each token.
+    """Weights are cast, merged and sent to the search's device once, and not for each token.
 
     In bfloat16, LoRA stays apart as in training: rounding W + 2AB would lose much of so small a change.
     """
     is_merged = dtype == tf.float32
     held = {
-        variable.name: cast(tf.convert_to_tensor(variable.value), dtype)
+        variable.name: cast(
+            tf.convert_to_tensor(variable.value), dtype if len(variable.shape) > 1 else tf.float32
+        )
         for variable in weights
-        if role_of(variable).kind in ("kernel", "table") and variable.dtype != dtype.name
+        if role_of(variable).kind is not None
     }
     held |= merged_kernels(weights) if is_merged else {}
-    return Context(dtype=dtype, fixed_shapes=fixed_shapes, held=held, is_merged=is_merged)
+    # On a CPU, a float32 product is a sixth slower when it must transpose. Unused ones are never computed.
+    tables = [each.name for each in weights if role_of(each).kind == "table" and role_of(each).by_token]
+    turned = {name: tf.transpose(held[name]) for name in tables if dtype == tf.float32 and not has_gpu()}
+    return Context(dtype=dtype, fixed_shapes=fixed_shapes, held=held, is_merged=is_merged, turned=turned)

@@ -142,7 +142,7 @@ class Attention(Layer):
             self._product(queries, keys, transpose=True) + bias
             for (keys, _), bias in zip(parts, biases, strict=True)
         ]
-        weights = cast(tf.nn.softmax(cast(tf.concat(scores, 3), tf.float32)), ctx.dtype)
+        weights = tf.nn.softmax(tf.concat(scores, 3))
         shares = tf.split(weights, [tf.shape(keys)[2] for keys, _ in parts], 3)
         mixed = tf.add_n([self._product(own, values) for own, (_, values) in zip(shares, parts, strict=True)])
         return self.out(packing.merge_heads(mixed, self.block_config.heads, self.head_width), ctx=ctx)
@@ -156,7 +156,7 @@ class Attention(Layer):
         """
         (keys, values, *topic), heads = context, self.block_config.heads
         scores = self._product(self._queries(states, packing, ctx), keys, transpose=True)
-        weights = cast(tf.nn.softmax(cast(scores + bias, tf.float32)), ctx.dtype)
+        weights = tf.nn.softmax(scores + bias)  # its kernels sum in float32, so no float32 copy is needed
         mixed = self._product(
             ctx.dropout(weights, self.block_config.attention_dropout, f"{self.name}.weights"), values
         )

@@ -60,7 +60,10 @@ def _import(quiet: bool) -> None:
             import keras  # noqa: F401
             import tensorflow as tf
 
-            tf.config.list_physical_devices()
+            # Left alone, TensorFlow takes all of each GPU's memory, and computes float32 with ten bits.
+            for gpu in tf.config.list_physical_devices("GPU"):
+                tf.config.experimental.set_memory_growth(gpu, True)
+            tf.config.experimental.enable_tensor_float_32_execution(False)
         except Exception:
             noise.seek(0)
             os.write(screen, noise.read())

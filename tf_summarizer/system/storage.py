@@ -4,6 +4,7 @@ import contextlib
 import json
 import logging
 import os
+import re
 import shutil
 import tempfile
 import time
@@ -19,6 +20,15 @@ log = logging.getLogger("tf_summarizer")
 Value = TypeVar("Value")
 RETRY_WAITS = (1, 3, 9)
 PARTIAL = ".partial-"
+
+
+def local_path(name: str | os.PathLike) -> Path:
+    """`Path` would turn gs://bucket/run into a folder named `gs:`."""
+    if address := re.match(r"([A-Za-z][A-Za-z0-9+.-]+):/", os.fspath(name)):
+        raise InputError(
+            f"{address[1]}:// addresses cannot be used. Give a local folder and copy it, or mount the bucket."
+        )
+    return Path(name)
 
 
 def json_lines(rows: Iterable[Mapping[str, Any]]) -> str:
@@ -72,7 +82,7 @@ def staging(parent: Path) -> Iterator[Path]:
 
 def replace_file(path: Path, text: str) -> None:
     """A reader sees the old file or the new one, never a part."""
-    path = path.resolve()  # a link stays a link
+    path = local_path(path).resolve()  # a link stays a link
     with staging(path.parent) as partial:
         # The stray bytes of a file name that is not UTF-8 become JSON's own escapes.
         partial.write_text(text, "utf-8", "backslashreplace", newline="\n")
@@ -93,7 +103,7 @@ def new_folder(path: Path) -> Iterator[Path]:
     try:
         if path.exists() and (not path.is_dir() or any(path.iterdir())):
             raise InputError(f"{path} already exists. Choose a new folder, or an empty one.")
-        path = path.resolve()
+        path = local_path(path).resolve()
         with staging(path.parent) as folder:
             folder.mkdir()
             yield folder

@@ -136,7 +136,7 @@ def _fill(variables: Variables, reader: Any, section: str, path: Path) -> None:
                 "Use the model settings that the run was saved with."
             )
     for name, variable in variables.items():
-        # A frozen base may be stored in bfloat16.
+        # A frozen base may be stored in bfloat16, and release 0.1.0 kept one counter in int32.
         variable.assign(tf.cast(reader.get_tensor(saved[name]), variable.dtype))
 
 

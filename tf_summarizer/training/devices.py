@@ -1,39 +1,24 @@
-"""Replicas, workers and compute dtypes."""
+"""Replicas and workers."""
 
 import json
 import logging
 import os
 from collections.abc import Sequence
-from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 
 from tf_summarizer.errors import InputError
+from tf_summarizer.placement import has_gpu
+from tf_summarizer.training.hardware import compute_dtype, describe_devices, unused_gpu_warning
 
 log = logging.getLogger("tf_summarizer")
-
-
-def has_bfloat16() -> bool:
-    """Whether bfloat16 runs in hardware. Emulated, it is slower than float32."""
-    gpus = tf.config.get_visible_devices("GPU")
-    if gpus:
-        return all(
-            tf.config.experimental.get_device_details(gpu).get("compute_capability", (0,)) >= (8,)
-            for gpu in gpus
-        )
-    processor = Path("/proc/cpuinfo")
-    return processor.exists() and not {"avx512_bf16", "amx_bf16"}.isdisjoint(processor.read_text().split())
-
-
-def compute_dtype(precision: str) -> tf.DType:
-    if precision == "auto":
-        return tf.bfloat16 if has_bfloat16() else tf.float32
-    return tf.as_dtype(precision)
+_PACK_BYTES = 32 * 2**20  # one pack would be a second copy of all gradients, and wait for the last of them
+_TRAINING_ROLES = ("chief", "worker")
 
 
 def _local_devices(replicas: int | None) -> list[str]:
-    gpus = tf.config.get_visible_devices("GPU")
-    if gpus:
+    if has_gpu():
         available = len(tf.config.list_logical_devices("GPU"))
         if (replicas or 0) > available:
             raise InputError(f"train.replicas is {replicas} but only {available} GPUs are visible. Lower it.")
@@ -55,18 +40,35 @@ def _local_devices(replicas: int | None) -> list[str]:
 
 def _cluster_size() -> int:
     try:
-        cluster = json.loads(os.environ.get("TF_CONFIG") or "{}").get("cluster", {})
-        return len(cluster.get("chief", [])) + len(cluster.get("worker", []))
-    except (ValueError, AttributeError) as error:
+        described = json.loads(os.environ.get("TF_CONFIG") or "{}")
+        cluster, role = described.get("cluster", {}), described.get("task", {}).get("type", "worker")
+        sizes = {name: len(addresses) for name, addresses in cluster.items()}
+    except (ValueError, AttributeError, TypeError) as error:
         raise InputError(
             "TF_CONFIG is not a JSON object with a `cluster` and a `task`. Correct or unset it."
         ) from error
+    # Such a process would take itself for the chief, and write into the run beside the true one.
+    if role not in _TRAINING_ROLES and sum(sizes.values()) > 1:
+        raise InputError(
+            f"TF_CONFIG makes this process a '{role}', but only a chief and workers train. Start none such."
+        )
+    if sizes.get("chief", 0) > 1 or (sizes.get("master") and sum(sizes.values()) > 1):
+        raise InputError("TF_CONFIG may name one `chief`, and no `master`. List the others under `worker`.")
+    return sum(sizes.get(name, 0) for name in _TRAINING_ROLES)
+
+
+def _communication() -> tf.distribute.experimental.CommunicationOptions:
+    """Left to itself, TensorFlow sends gradients between machines over gRPC, even from GPUs."""
+    ways = tf.distribute.experimental.CommunicationImplementation
+    return tf.distribute.experimental.CommunicationOptions(
+        bytes_per_pack=_PACK_BYTES, implementation=ways.NCCL if has_gpu() else ways.AUTO
+    )
 
 
 class Devices:
     """The distribution strategy and this process's replicas, on one machine or a `TF_CONFIG` cluster."""
 
-    def __init__(self, replicas: int | None = None) -> None:
+    def __init__(self, replicas: int | None = None, on_cpu: bool = False) -> None:
         self.workers, worker = max(_cluster_size(), 1), 0
         if self.workers > 1:
             if replicas not in (None, len(tf.config.get_visible_devices("GPU")) or 1):
@@ -74,12 +76,12 @@ class Devices:
                     "With TF_CONFIG, each worker uses all its visible GPUs, or one CPU. Unset train.replicas."
                 )
             log.info("Waiting for all %d workers to start.", self.workers)
-            self.strategy = tf.distribute.MultiWorkerMirroredStrategy()
+            self.strategy = tf.distribute.MultiWorkerMirroredStrategy(communication_options=_communication())
             resolver = self.strategy.cluster_resolver
             chiefs = len(resolver.cluster_spec().as_dict().get("chief", []))
             worker = resolver.task_id + (chiefs if resolver.task_type == "worker" else 0)
         else:
-            devices = _local_devices(replicas)
+            devices = ["/CPU:0"] if on_cpu else _local_devices(replicas)
             # The default, NCCL, is for GPUs only.
             reduction = tf.distribute.ReductionToOneDevice() if "CPU" in devices[0] else None
             self.strategy = tf.distribute.MirroredStrategy(devices, reduction)
@@ -89,6 +91,12 @@ class Devices:
         self.is_chief = worker == 0
         self._gather = tf.function(self._gather_in_graph, autograph=False)
 
+    def summed(self, values: Any) -> Any:
+        """Inside a replica: each tensor's sum over all replicas."""
+        if self.replicas == 1:
+            return values
+        return tf.distribute.get_replica_context().all_reduce("sum", values, _communication())
+
     def _gather_in_graph(self, values: tf.Tensor) -> tf.Tensor:
         return self.strategy.gather(self.strategy.run(tf.identity, (values[None],)), 0)
 
@@ -97,3 +105,11 @@ class Devices:
         if self.workers == 1:
             return [list(values)]
         return self._gather(tf.constant(values, tf.int64)).numpy().tolist()
+
+
+def announce(devices: Devices, precision: str) -> None:
+    each = f", on each of {devices.workers} machines" if devices.workers > 1 else ""
+    described = describe_devices(len(devices.local_replicas))
+    log.info("Devices: %s%s, in %s", described, each, compute_dtype(precision).name)
+    if warning := unused_gpu_warning():
+        log.warning(warning)

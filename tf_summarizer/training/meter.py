@@ -10,8 +10,10 @@ import tensorflow as tf
 from tf_summarizer.context import Context
 from tf_summarizer.data.batching import MicroBatcher, by_length
 from tf_summarizer.data.cache import Example
+from tf_summarizer.placement import integers_on_host
 from tf_summarizer.system.memory import FOR_TRAINING, needing_memory
 from tf_summarizer.training.loss import Batch, Loss
+from tf_summarizer.training.spreading import on_replicas
 from tf_summarizer.training.step import signature_of
 
 
@@ -20,14 +22,18 @@ def with_perplexity(means: Mapping[str, float]) -> dict[str, float]:
 
 
 class LossMeter:
-    def __init__(self, loss: Loss, batch_size: int) -> None:
+    def __init__(
+        self, loss: Loss, batch_size: int, dtype: tf.DType = tf.float32, replicas: int | None = None
+    ) -> None:
+        self._dtype, self._replicas = dtype, replicas
         self._loss, self._batcher = loss, MicroBatcher(loss.rows_at_once or batch_size)
         self._function: Any = None
         self._denominators: dict[str, str] = {}
 
     def _sums(self, batch: Batch, step: tf.Tensor) -> tuple[dict, dict, dict]:
-        ctx = Context(step=step)
-        terms = self._loss.losses(self._loss.prepare(batch, ctx), ctx)
+        ctx = Context(step=step, dtype=self._dtype)
+        with integers_on_host():
+            terms = self._loss.losses(self._loss.prepare(batch, ctx), ctx)
         self._denominators = {name: term.per for name, term in terms.items()}
         weighted = {name: term.weight * term.total for name, term in terms.items() if term.weight is not None}
         return {name: term.total for name, term in terms.items()}, weighted, self._loss.counts(batch)
@@ -39,13 +45,19 @@ class LossMeter:
         """`loss` and each term's mean. Every example counts once, whatever the batch size."""
         totals: tuple[Counter, ...] = (Counter(), Counter(), Counter())
         lengths = [sum(map(len, example.values())) for example in examples]
-        for indices in by_length(lengths, self._batcher.batch_size):
-            chosen = [examples[index] for index in indices]
-            batch = self._batcher.collate(chosen, indices, examples[0])["fields"]
-            if self._function is None:
-                signature = [signature_of(batch), tf.TensorSpec([], tf.int64)]
-                self._function = tf.function(self._sums, input_signature=signature, autograph=False)
-            for total, sums in zip(totals, self._function(batch, step), strict=True):
+
+        def batch_of(indices: list[int]) -> Batch:
+            return self._batcher.collate([examples[index] for index in indices], indices, examples[0])[
+                "fields"
+            ]
+
+        if self._function is None:
+            signature = [signature_of(batch_of([0])), tf.TensorSpec([], tf.int64)]
+            self._function = tf.function(self._sums, input_signature=signature, autograph=False)
+            self._function.get_concrete_function()  # or each device's thread would trace it
+        batches = map(batch_of, by_length(lengths, self._batcher.batch_size))
+        for _, found in on_replicas(lambda batch: self._function(batch, step), batches, self._replicas, 1):
+            for total, sums in zip(totals, found, strict=True):
                 total.update({name: float(value) for name, value in sums.items()})
             on_progress(0)
         plain, weighted, counts = totals

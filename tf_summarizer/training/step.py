@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,11 +11,17 @@ import tensorflow as tf
 
 from tf_summarizer.config import Train
 from tf_summarizer.context import Context
+from tf_summarizer.placement import has_gpu, integers_on_host
+from tf_summarizer.system.memory import is_out_of_memory
 from tf_summarizer.system.startup import without_collection
-from tf_summarizer.training.devices import Devices, compute_dtype
+from tf_summarizer.training.devices import Devices
+from tf_summarizer.training.hardware import compute_dtype
 from tf_summarizer.training.loss import Batch, Loss
 from tf_summarizer.training.optimizer import AdamW, Groups
+from tf_summarizer.training.splitting import halved, largest_micro_batch
+from tf_summarizer.training.spreading import on_replicas
 
+log = logging.getLogger("tf_summarizer")
 ReplicaBatch = dict[str, Any]  # one replica's part of an update; see `MicroBatcher.collate`
 Sums = dict[str, tf.Tensor]
 
@@ -33,7 +40,7 @@ def signature_of(arrays: Any) -> Any:
 def _without_graph_rewrites() -> Iterator[None]:
     """On a CPU, TensorFlow's graph optimizer delays the first update by seconds and speeds up none."""
     was_off = tf.config.optimizer.get_experimental_options().get("disable_meta_optimizer", False)
-    on_cpu = not tf.config.get_visible_devices("GPU")
+    on_cpu = not has_gpu()
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": was_off or on_cpu})
     try:
         yield
@@ -63,8 +70,10 @@ class TrainStep:
         with devices.strategy.scope():
             self.optimizer = AdamW(groups, train, total_steps)
             self._scale = tf.Variable(_FIRST_SCALE, trainable=False)
-            self._steps_at_scale = tf.Variable(0, trainable=False)
+            self._steps_at_scale = tf.Variable(0, dtype=tf.int64, trainable=False)
+            self._last_applied = tf.Variable(-1, dtype=tf.int64, trainable=False)
         self.function: Any = None
+        self._halvings = 0  # of each micro-batch, since memory ran out
         self._gradients = self._micro_gradients
         if train.xla:
             self._gradients = tf.function(self._micro_gradients, jit_compile=True, autograph=False)
@@ -80,10 +89,44 @@ class TrainStep:
 
     def __call__(self, batches: Sequence[ReplicaBatch], step: int) -> Sums:
         rates = {name: np.float32(rate) for name, rate in self.optimizer.rates(step + 1).items()}
-        batches = [
-            replica_batch | {"extra": self._loss.host_inputs(replica_batch["fields"])}
-            for replica_batch in batches
-        ]
+        with_extras = on_replicas(
+            lambda batch: batch | {"extra": self._loss.host_inputs(batch["fields"])},
+            batches,
+            self._train.replicas,
+            1,
+        )
+        batches = [batch for _, batch in with_extras]
+        for _ in range(self._halvings):
+            batches = list(map(halved, batches))
+        while True:
+            try:
+                return self._run(batches, step, rates)
+            except tf.errors.OpError as error:
+                if not (is_out_of_memory(error) and self._may_split(batches, step)):
+                    raise
+            batches = list(map(halved, batches))
+            self.function = self.function if self._is_split() else None
+            self._halvings += 1
+            log.warning(
+                "Memory ran out, so the same update goes on with at most %d rows at a time. To start so, "
+                "lower train.batch_size and set train.effective_batch_size.",
+                largest_micro_batch(batches),
+            )
+
+    def _may_split(self, batches: Sequence[ReplicaBatch], step: int) -> bool:
+        """Other workers would be left waiting, and smaller micro-batches draw other dropout masks."""
+        if self._devices.workers > 1 or self._train.deterministic or largest_micro_batch(batches) == 1:
+            return False
+        copies = self._devices.strategy.experimental_local_results(self._last_applied)
+        return all(int(copy) != step for copy in copies)
+
+    def _is_split(self) -> bool:
+        """Whether a replica can have more than one micro-batch."""
+        train, replicas = self._train, self._devices.replicas
+        accumulates = train._update_size(replicas) > train.batch_size * replicas
+        return bool(accumulates or train.max_batch_tokens or self._loss.rows_at_once or self._halvings)
+
+    def _run(self, batches: Sequence[ReplicaBatch], step: int, rates: Mapping[str, np.float32]) -> Sums:
         arguments = (tuple(batches), np.int64(step), rates)
         if self.function is None:
             self.function = tf.function(
@@ -107,10 +150,10 @@ class TrainStep:
         finite = sums["finite"]
         self.optimizer.updates.assign_add(tf.cast(finite, tf.int64))
         if self._dtype == tf.float16:
-            streak = tf.where(finite, self._steps_at_scale + 1, 0)
+            streak = tf.where(finite, self._steps_at_scale + 1, tf.constant(0, tf.int64))
             grow = streak >= _SCALE_GROWTH_INTERVAL
             self._scale.assign(tf.maximum(self._scale * tf.where(finite, tf.where(grow, 2.0, 1.0), 0.5), 1.0))
-            self._steps_at_scale.assign(tf.where(grow, 0, streak))
+            self._steps_at_scale.assign(tf.where(grow, tf.constant(0, tf.int64), streak))
         return sums
 
     def _replica_update(
@@ -122,7 +165,7 @@ class TrainStep:
             if field.dtype == tf.int32 and name != "seed"
         ]
         replica_batch = replica_batch | {"fields": replica_batch["fields"] | replica_batch["extra"]}
-        counts = self._sum_over_replicas(self._loss.counts(replica_batch["fields"]))
+        counts = self._devices.summed(self._loss.counts(replica_batch["fields"]))
         scale = tf.convert_to_tensor(self._scale) if self._dtype == tf.float16 else tf.constant(1.0)
 
         def micro(index: tf.Tensor) -> tuple[list[tf.Tensor], Sums]:
@@ -130,16 +173,17 @@ class TrainStep:
                 [(self._train.seed << 32) + step, (replica * 2**16 + tf.cast(index, tf.int64)) * 2**32]
             )
             ctx = dataclasses.replace(self._context(step, seed), recompute=False, fixed_shapes=False)
-            batch = self._loss.prepare(_micro_batch(replica_batch, index), ctx)
-            return self._gradients(batch, counts, step, seed, scale)
+            with integers_on_host():
+                batch = self._loss.prepare(_micro_batch(replica_batch, index), ctx)
+            with integers_on_host(self._train.xla):
+                return self._gradients(batch, counts, step, seed, scale)
 
-        is_split = self._train.max_batch_tokens or self._loss.rows_at_once
-        if self._train.gradient_accumulation_steps == 1 and not is_split:
+        if not self._is_split():
             gradients, sums = micro(tf.constant(0))
         else:
             gradients, sums = self._accumulate(micro, tf.size(replica_batch["starts"]) - 1)
         sums["tokens"] = tf.add_n([tf.reduce_sum(tf.cast(field >= 0, tf.float32)) for field in ids])
-        gradients, sums = self._sum_over_replicas((gradients, sums))
+        gradients, sums = self._devices.summed((gradients, sums))
 
         norm = tf.linalg.global_norm(gradients) / scale
         finite = tf.math.is_finite(norm) & tf.math.is_finite(sums["loss"])
@@ -147,11 +191,15 @@ class TrainStep:
         clip_factor = 1.0 if limit is None else limit / tf.maximum(norm, limit)
         unscale = 1 / scale  # exact, as the scale is a power of two
         factor = clip_factor * unscale
-        tf.cond(
-            finite,
-            lambda: self.optimizer.apply([gradient * factor for gradient in gradients], rates),
-            lambda: None,
-        )
+
+        def apply() -> None:
+            # If memory runs out after this mark, weights may have moved, so the update is not tried again.
+            mark = tf.raw_ops.AssignVariableOp(resource=self._last_applied.handle, value=step)
+            with tf.control_dependencies([mark]):
+                marked = tf.identity(factor)
+                self.optimizer.apply([gradient * marked for gradient in gradients], rates)
+
+        tf.cond(finite, apply, lambda: None)
         return sums | {"gradient_norm": norm, "finite": finite}
 
     def _context(self, step: tf.Tensor, seed: tf.Tensor) -> Context:
@@ -164,11 +212,6 @@ class TrainStep:
             fixed_shapes=self._train.xla,
             total_steps=self.optimizer.total_steps,
         )
-
-    def _sum_over_replicas(self, values: Any) -> Any:
-        if self._devices.replicas == 1:
-            return values
-        return tf.distribute.get_replica_context().all_reduce("sum", values)
 
     def _accumulate(self, micro: Any, count: tf.Tensor) -> tuple[list[tf.Tensor], Sums]:
         """Sum gradients over micro-batches. The buffers are loop tensors, so they stay on this replica."""

@@ -35,6 +35,7 @@ def _without_noise(config: Config, replicas: int) -> Config:
         groups={name: replace(group, **plain) for name, group in config.train.groups.items()},
         label_smoothing=0.0,
         batch_size=batch_size,
+        effective_batch_size=None,
         gradient_accumulation_steps=math.ceil(count / (batch_size * replicas)),
     )
     return replace(config, model=config.model._without_noise(), train=train)

@@ -14,15 +14,17 @@ from tf_summarizer.models import lora
 from tf_summarizer.models.precision import storing_in_bfloat16
 from tf_summarizer.models.roles import named_weights, published_weights, randomize, role_of
 from tf_summarizer.models.weights import fit_rows, import_weights, with_new_tokens
+from tf_summarizer.placement import has_gpu
 from tf_summarizer.pretrained.description import Pretrained
-from tf_summarizer.training.devices import Devices, compute_dtype
+from tf_summarizer.training.devices import Devices
+from tf_summarizer.training.hardware import compute_dtype
 
 log = logging.getLogger("tf_summarizer")
 
 
 def task_on_devices(config: Config, pretrained: Pretrained, devices: Devices) -> Task:
     # CPU kernels repeat exactly as they are. TensorFlow has no public way to turn this off again.
-    if config.train.deterministic and tf.config.get_visible_devices("GPU"):
+    if config.train.deterministic and has_gpu():
         tf.config.experimental.enable_op_determinism()
     if (
         config.train.precision == "float16"

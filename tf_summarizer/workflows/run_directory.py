@@ -26,6 +26,7 @@ from tf_summarizer.system.storage import (
     PARTIAL,
     flush_to_disk,
     json_lines,
+    local_path,
     new_folder,
     remove_abandoned,
     staging,
@@ -81,7 +82,7 @@ def _damaged(file: Path, cause: object, fix: str = "Restore it from a copy.") ->
 
 class RunDirectory:
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
+        self.path = local_path(path)
         self._config_file, self._assets = self.path / "config.json", self.path / "assets"
 
     def _unchecked(self) -> dict[str, Any]:

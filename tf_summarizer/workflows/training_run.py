@@ -5,6 +5,7 @@ import dataclasses
 import inspect
 import json
 import logging
+import math
 import zlib
 from collections.abc import Iterator
 from typing import Any
@@ -26,7 +27,7 @@ from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.system.console import counted, in_file, progress_bar
 from tf_summarizer.system.memory import FOR_TRAINING, needing_memory
 from tf_summarizer.training.checkpoints import Checkpoints
-from tf_summarizer.training.devices import Devices, compute_dtype
+from tf_summarizer.training.devices import Devices, announce
 from tf_summarizer.training.feed import update_size
 from tf_summarizer.training.loop import Loop
 from tf_summarizer.training.monitor import Progress
@@ -127,12 +128,14 @@ def _describe_training(task: Task, corpus: Corpus, devices: Devices, stages: Sta
         f"{stages.trained_parameters():,} trained"
     )
     log.info(f"Examples: {corpus.size:,} for training, {len(corpus.validation):,} for validation")
+    size, at_once = update_size(train, devices), train.batch_size * devices.replicas
     log.info(
-        f"Effective batch: {update_size(train, devices)} = batch {train.batch_size} x accumulation "
-        f"{train.gradient_accumulation_steps} x replicas {devices.replicas}; "
-        f"{counted(stages.total_steps, 'step')} at a peak rate of "
-        f"{train.learning_rate:g}, in {compute_dtype(train.precision).name}"
+        f"Effective batch: {size} {'in' if size % at_once else '='} batch {train.batch_size} x accumulation "
+        f"{math.ceil(size / at_once)} x replicas {devices.replicas}; "
+        f"{counted(stages.total_steps, 'step')} at a peak rate of {train.learning_rate:g}"
     )
+    if train.effective_batch_size and train.gradient_accumulation_steps > 1:
+        log.warning("train.gradient_accumulation_steps is not used, since train.effective_batch_size is set.")
 
 
 def train(job: Job, directory: RunDirectory) -> Task | None:
@@ -142,6 +145,7 @@ def train(job: Job, directory: RunDirectory) -> Task | None:
         if devices.is_chief:
             stack.enter_context(directory.claimed())
             stack.enter_context(in_file(directory.path / "train.log"))
+        announce(devices, job.config.train.precision)
         try:
             with needing_memory("training", FOR_TRAINING):
                 task = _train(job, directory, devices)

@@ -12,6 +12,7 @@ from tf_summarizer.families.task import Task
 from tf_summarizer.results import OnProgress, Result, Table
 from tf_summarizer.system.console import progress_bar
 from tf_summarizer.system.memory import FOR_DECODING, needing_memory
+from tf_summarizer.training.hardware import unscaled_dtype
 from tf_summarizer.training.meter import LossMeter
 
 log = logging.getLogger("tf_summarizer")
@@ -30,7 +31,8 @@ class Validation:
         self._records, self._adapted = setup.records, setup.adapted
         self._scorer = functools.partial(monitored_scorer, task)  # only the chief ever needs it
         self._metrics = metrics or {}
-        self._meter = LossMeter(learner, task.config.train.batch_size)
+        train = task.config.train
+        self._meter = LossMeter(learner, train.batch_size, unscaled_dtype(train.precision), train.replicas)
         self._examples = learner.encode(self._records)
         # Rows far apart are less likely to share a topic.
         self._stride = max(len(self._records) // _SWAPPED, 1)

@@ -24,6 +24,7 @@ from tf_summarizer.families.draft_refine.spec import DraftRefine
 from tf_summarizer.families.generation import IDS, PER_ROW, ByPass, GeneratingTask
 from tf_summarizer.objectives.likelihood import left_to_right
 from tf_summarizer.objectives.outputs import Objective, Outputs, TokenLogits
+from tf_summarizer.placement import on_host
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.system.console import progress_bar
 from tf_summarizer.training.loss import Batch
@@ -137,8 +138,9 @@ class DraftRefineTask(GeneratingTask[DraftRefine, DraftRefineModel]):
         )
         # The draws have one width for all batches, so an example's sample does not depend on its padding.
         draws = uniform_by_row(batch["seed"], self.config.data.max_target_length)
-        draws = tf.gather(draws, tf.minimum(tf.range(width), tf.shape(draws)[1] - 1), axis=1)
-        positions = tf.math.top_k(tf.where(real, draws, -1.0), wanted).indices + 1
+        with on_host():
+            draws = tf.gather(draws, tf.minimum(tf.range(width), tf.shape(draws)[1] - 1), axis=1)
+            positions = tf.math.top_k(tf.where(real, draws, -1.0), wanted).indices + 1
         total = tf.reduce_sum(tf.cast(real, tf.float32), 1, keepdims=True)
         weight = tf.math.divide_no_nan(total, tf.minimum(total, tf.cast(wanted, tf.float32)))
         return {

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tf_summarizer.config import Decode
 from tf_summarizer.context import Context, uniform_by_row
-from tf_summarizer.data.batching import by_length, chunks, overlapped, pad
+from tf_summarizer.data.batching import by_length, chunks, pad
 from tf_summarizer.data.cache import Example
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.sentences import extractable_sentences
@@ -27,6 +27,7 @@ from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.results import OnProgress, Result
 from tf_summarizer.system.console import log, progress_bar
 from tf_summarizer.training.loss import Batch, Term
+from tf_summarizer.training.spreading import on_replicas
 
 _SHARPNESS = 20  # of the softmax over gains scaled to between 0 and 1, as in NeuSum (Zhou et al. 2018)
 _DOCUMENTS_AT_ONCE = 128
@@ -233,8 +234,10 @@ class ExtractiveTask(Task[Extractive, ExtractiveModel]):
         with progress_bar(
             "Long documents", len(spans), unit="window", disable=len(spans) == len(documents)
         ) as bar:
-            for indices, vectors in overlapped(
-                lambda batch: read(pad([spans[index][1] for index in batch])), batches
+            for indices, vectors in on_replicas(
+                lambda batch: read(pad([spans[index][1] for index in batch])),
+                batches,
+                self.config.train.replicas,
             ):
                 found |= {
                     index: rows[spans[index][2]] for index, rows in zip(indices, vectors.numpy(), strict=True)

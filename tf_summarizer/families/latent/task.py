@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tf_summarizer.config import Decode
 from tf_summarizer.context import Context
-from tf_summarizer.data.batching import by_length, chunks, overlapped, pad
+from tf_summarizer.data.batching import by_length, chunks, pad
 from tf_summarizer.data.reading import Record
 from tf_summarizer.families.generation import IDS, GeneratingTask, seed_of
 from tf_summarizer.families.latent.model import Autoencoder
@@ -24,6 +24,7 @@ from tf_summarizer.objectives.outputs import Outputs, TeacherForcing
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.results import OnProgress
 from tf_summarizer.training.loss import Batch, Term
+from tf_summarizer.training.spreading import on_replicas
 
 _TOKENS_AT_ONCE = 1024
 Options = TypeVar("Options", bound=AutoencoderOptions)
@@ -116,8 +117,10 @@ class LatentTask(GeneratingTask[Options, Model]):
         latents, search = latents.astype(np.float32), self.search(decode)
         all_seeds = np.array(seeds or [seed_of(latent, decode.seed) for latent in latents], np.int32)
         batches = chunks(range(len(latents)), decode.batch_size)
-        for _, found in overlapped(
-            lambda rows: search(latents[rows], np.zeros(len(rows), np.int32), all_seeds[rows]), batches
+        for _, found in on_replicas(
+            lambda rows: search(latents[rows], np.zeros(len(rows), np.int32), all_seeds[rows]),
+            batches,
+            self.config.train.replicas,
         ):
             yield from zip(
                 map(self.target_tokenizer.decode, found.tokens.numpy()),

@@ -88,7 +88,7 @@ class Bart(EncoderDecoder):
 
     def logits(self, states: tf.Tensor, ctx: Context) -> tf.Tensor:
         head = self.words if self.head is None else self.head
-        return tf.nn.bias_add(head.logits(states, ctx), self.output_bias.value)
+        return tf.nn.bias_add(head.logits(states, ctx), ctx.read(self.output_bias, tf.float32))
 
     def naming(self) -> Naming:
         layers = {"words": "shared", "decoder.head": "lm_head", "decoder.head.bias": "final_logits_bias"}
