@@ -7,6 +7,8 @@ HERE = Path(__file__).parent
 EXTRAS = {
     "demo": ["aclsum>=0.1.2"],
     "bert-score": ["bert-score>=0.3.13"],
+    "ctranslate2": ["ctranslate2>=4.9,<5"],
+    "serve": ["starlette>=1", "uvicorn>=0.30"],
     "datasets": ["datasets>=4"],
     "documents": ["python-docx>=1.1", "pypdf>=6"],
     "gpu": ["tensorflow[and-cuda]; platform_system == 'Linux'"],
@@ -14,6 +16,8 @@ EXTRAS = {
 }
 EXTRAS["test"] = [
     *EXTRAS["demo"],
+    *EXTRAS["ctranslate2"],
+    *EXTRAS["serve"],
     *EXTRAS["datasets"],
     *EXTRAS["documents"],
     *EXTRAS["mlflow"],
@@ -30,7 +34,15 @@ EXTRAS["test"] = [
     ),
 ]
 EXTRAS["dev"] = [*EXTRAS["test"], "ruff", "mypy", "import-linter", "peft"]
-EXTRAS["benchmarks"] = [*EXTRAS["demo"], *EXTRAS["bert-score"], "accelerate", "ctranslate2", "peft", "psutil"]
+EXTRAS["benchmarks"] = [
+    *EXTRAS["demo"],
+    *EXTRAS["bert-score"],
+    *EXTRAS["ctranslate2"],
+    *EXTRAS["serve"],
+    "accelerate",
+    "peft",
+    "psutil",
+]
 
 setup(
     name="tf-summarizer",
@@ -72,6 +84,7 @@ setup(
         "wrapt",
         "pyarrow",
         "python-calamine",
+        "XlsxWriter>=3.2",
         "chardet>=7.8",
         "xopen>=2.1",
         "google-crc32c",

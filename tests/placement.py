@@ -6,6 +6,7 @@ learn from the GPU. Either stops the host from queueing more work until the GPU 
 
 import dataclasses
 import functools
+from collections import defaultdict
 
 import tensorflow as tf
 from tensorflow.python.framework import kernels
@@ -52,7 +53,7 @@ def _on_host(op, kernel, arguments):
 
 def _walk(graph, depth, found, arguments=None):
     """Returns whether each output is on the host. A loop's variable stays where its first value was."""
-    on_host, waited, constant = {}, {}, set()
+    on_host, waited, constant = defaultdict(bool), {}, set()
     given = dict(zip((tensor.name for tensor in graph.inputs), arguments or (), strict=False))
     for op in graph.get_operations():
         call = op.type.replace("Stateless", "").replace("Stateful", "")

@@ -10,6 +10,7 @@ from tf_summarizer.models.keras_files import register_with_keras as _register_wi
 
 if TYPE_CHECKING:
     from tf_summarizer.data.reading import read_records
+    from tf_summarizer.evaluation.faithfulness import faithfulness
     from tf_summarizer.evaluation.scoring import Evaluation, score
     from tf_summarizer.evaluation.similarity import rank_corpora
     from tf_summarizer.families.generation import GeneratingTask
@@ -29,6 +30,7 @@ __all__ = [
     "Run",
     "TrainingFailed",
     "check_model_capacity",
+    "faithfulness",
     "fit",
     "load_pretrained",
     "load_run",
@@ -42,6 +44,7 @@ _HOMES = {
     "Evaluation": "evaluation.scoring",
     "GeneratingTask": "families.generation",
     "Result": "results",
+    "faithfulness": "evaluation.faithfulness",
     "rank_corpora": "evaluation.similarity",
     "read_records": "data.reading",
     "register_family": "families.registry",

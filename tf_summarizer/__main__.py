@@ -17,6 +17,8 @@ _COMMANDS = (
     "rank",
     "export",
     "report",
+    "compare",
+    "serve",
     "doctor",
 )
 

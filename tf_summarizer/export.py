@@ -11,7 +11,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser = Parser("export", __doc__)
     parser.add_model()
     parser.add_argument(
-        "--format", choices=FORMATS, required=True, help="for TensorFlow Serving, for PyTorch, or LoRA alone"
+        "--format",
+        choices=FORMATS,
+        required=True,
+        help="for TensorFlow Serving, for PyTorch, LoRA alone, or int8",
     )
     parser.add_argument("--out", metavar="DIR", required=True, help="the folder to write")
     options = parser.parse_args(arguments)

@@ -29,6 +29,8 @@ def _is_on_host(tensor: tf.Tensor) -> bool:
 
 
 def _place(op: tf.Operation) -> str:
+    if op.type == "Identity" and op.inputs[0].device.endswith(_HOST):  # a loop wraps its variables in these
+        return op.device or _HOST
     is_bookkeeping = op.inputs and all(map(_is_on_host, op.inputs)) and all(map(_is_whole, op.outputs))
     is_moved = is_bookkeeping and not any(word in op.type for word in _NEVER_MOVED)
     return _HOST if is_moved and not op.device else op.device

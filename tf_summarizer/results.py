@@ -35,6 +35,9 @@ class Result:
     responses: list[str] | None = None  # all of a dialog's responses; `summary` is the first
     unknown: list[str] | None = None  # "user", "item" or both, if training never saw them
     unsupported: list[str] | None = None  # names and numbers that the source lacks
+    support: list[dict[str, Any]] | None = (
+        None  # each `sentence`, its faithfulness `score` and its `evidence`
+    )
     unread_characters: list[str] | None = None  # those in the document that the tokenizer lacks
     attention: dict[str, Any] | None = field(default=None, repr=False, compare=False)
 

@@ -9,9 +9,11 @@ from tf_summarizer.callbacks import Callback
 from tf_summarizer.config import Config
 from tf_summarizer.data.corpus import Corpus
 from tf_summarizer.evaluation.user_metrics import Metrics
+from tf_summarizer.exporting.int8_model import is_int8
 from tf_summarizer.system.console import on_screen
 from tf_summarizer.system.startup import start_tensorflow
 from tf_summarizer.workflows.fit import train as train_run
+from tf_summarizer.workflows.int8_run import Int8Run
 from tf_summarizer.workflows.latent_run import LatentRun
 from tf_summarizer.workflows.loaded_run import Run
 from tf_summarizer.workflows.loading import open_checkpoint, open_published
@@ -64,5 +66,10 @@ def load_run(
 
 
 def load_pretrained(name: str | os.PathLike, *, overrides: Sequence[str] = ()) -> Run:
-    """A model that already writes, such as T5, BART or a Llama, from Hugging Face or a folder."""
+    """A model that already writes, such as T5, BART or a Llama, from Hugging Face or a folder.
+
+    The folder may also be one of our CTranslate2 exports.
+    """
+    if is_int8(name):
+        return Int8Run(Path(name), overrides)
     return Run(open_published(os.fspath(name), overrides))

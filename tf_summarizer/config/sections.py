@@ -169,6 +169,9 @@ class Monitor(Section):
     bertscore_rescale: bool = key(False, "Stretch scores so that unrelated text gets about 0.")
     bertscore_baseline: float | None = key(None, "Unrelated text's F1, for rescaling. Unset: known.", below=1)
     bertscore_backend: Literal["native", "bert-score"] = key("native", "Our encoder, or the PyTorch package.")
+    faithfulness_model: str | None = key(
+        None, "An MNLI BART, such as `facebook/bart-large-mnli`, which turns on the `faithfulness` score."
+    )
     capacity_examples: int = key(4, "Examples that the capacity check overfits.", least=2, resumable=True)
     capacity_steps: int = key(300, "Most updates in the capacity check.", least=1, resumable=True)
     capacity_loss: float = key(

@@ -34,6 +34,7 @@ def stream(
     report: ReadReport | None = None,
     need_target: bool = True,
     inherited: Collection[str] = (),
+    whole_rows: bool = False,
 ) -> Iterator[Record]:
     """The `COLUMN_KEYS` that are `inherited` from a run's training need not fit this source."""
     # Records that were already read no longer have their file's column names.
@@ -52,6 +53,7 @@ def stream(
         need_target=need_target,
         report=report,
         kind=config.model._rows,
+        whole_rows=whole_rows,
     )
 
 

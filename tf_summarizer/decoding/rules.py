@@ -109,8 +109,8 @@ def _drawn(probabilities: tf.Tensor, draws: tf.Tensor, top_p: float) -> tf.Tenso
     if top_p < 1:
         probabilities *= tf.cast(tf.cumsum(probabilities, 1, exclusive=True) <= top_p, tf.float32)
     cumulative = tf.cumsum(probabilities, 1)
-    # With `<`, a draw of zero would take the first token even if it were forbidden.
-    return tf.reduce_sum(tf.cast(cumulative <= draws[:, None] * cumulative[:, -1:], tf.int32), 1)
+    # With `<`, a draw of zero would take the first token even if it were forbidden. A GPU sums int64.
+    return tf.reduce_sum(tf.cast(cumulative <= draws[:, None] * cumulative[:, -1:], tf.int64), 1)
 
 
 def _from_nucleus(
@@ -138,4 +138,4 @@ def sample(logits: tf.Tensor, draws: tf.Tensor, settings: Settings) -> tf.Tensor
         sizes = [size for size in _NUCLEUS_SIZES if size < vocabulary]
         return _from_nucleus(probabilities, draws, settings.top_p, [*sizes, vocabulary])
     place = _drawn(probabilities, draws, settings.top_p)
-    return place if tokens is None else tf.gather(tokens, place, batch_dims=1)
+    return tf.cast(place, tf.int32) if tokens is None else tf.gather(tokens, place, batch_dims=1)

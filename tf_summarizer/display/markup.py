@@ -8,6 +8,7 @@ from typing import Any
 
 _MOST_CHARACTERS = 6000
 _MOST_SENTENCES = 200
+MARKS = "A marked sentence may not be supported by the source. An unmarked one can still be wrong."
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 h1 { overflow-wrap: anywhere } h2 { margin-top: 2.5rem; border-bottom: 1px solid #ccc }
@@ -18,6 +19,8 @@ dl { display: grid; grid-template-columns: 6rem minmax(0, 1fr); gap: .3rem 1rem;
 dt { color: #555 } dd { margin: 0; white-space: pre-line; overflow-wrap: anywhere;
   max-height: 24rem; overflow-y: auto }
 del { background: #fdd } ins { background: #cfc } .chosen { font-weight: 600; text-decoration: underline }
+mark { background: #ffe3b3 } small { display: block; color: #555 }
+.columns { display: grid; grid-template-columns: repeat(auto-fit, minmax(13rem, 1fr)); gap: 1rem }
 sub { color: #555; margin-left: .4em }
 """
 
@@ -54,6 +57,14 @@ def card(fields: dict[str, str]) -> str:
         "<dl>"
         + "".join(f'{tag("dt", name)}<dd dir="auto">{value}</dd>' for name, value in fields.items())
         + "</dl>"
+    )
+
+
+def marked(sentences: Sequence[tuple[str, str]]) -> str:
+    """Each sentence, marked and followed by the doubt about it, if there is one."""
+    return " ".join(
+        f"<mark>{text(sentence)}</mark><sub>{text(doubt)}</sub>" if doubt else text(sentence)
+        for sentence, doubt in sentences
     )
 
 

@@ -8,8 +8,8 @@ from typing import Any
 from tf_summarizer.display import markup
 from tf_summarizer.display.tables import html_table
 
-_EXAMPLES = 3
-Row = Mapping[str, Any]  # an evaluation row, plus its `document` and `source_sentences`
+_EXAMPLES, _WARNINGS = 3, 20
+Row = Mapping[str, Any]  # an evaluation row, plus its `source_sentences` and its `marked` sentences
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,6 +24,9 @@ class Report:
     scores_figure: Any
     outputs: Mapping[str, float]
     rows: Sequence[Row]  # the best first
+    is_validation: bool
+    warnings: Sequence[str]
+    lengths: Any
     pictures: Mapping[str, Mapping[str, Any]]  # by heading, then by caption
     topics: Sequence[Mapping[str, Any]]
     config: Mapping[str, Any]
@@ -37,25 +40,27 @@ def _example(row: Row) -> str:
         "id": markup.text(f"{row['id']} (ROUGE-1 {row['rouge1']:.1f}, {row['unread_tokens']} tokens unread)"),
         "source": source,
         "reference": markup.text("\n".join(row["references"])),
-        "output": markup.text("\n".join(row.get("responses") or [row["summary"]])),
+        "output": markup.text("\n".join(row["responses"]))
+        if row.get("responses")
+        else markup.marked(row["marked"]),
     }
-    if row.get("unsupported"):
-        fields["not in source"] = markup.text(", ".join(row["unsupported"]))
     return markup.card(fields)
 
 
 def _scores(report: Report) -> Iterator[str]:
     yield markup.tag("h2", "Scores")
+    rows = "validation rows. The monitor ranks checkpoints on these, so new data may score lower"
     yield markup.tag(
-        "p",
-        f"Step {report.step}, on {len(report.rows)} validation rows. The monitor ranks checkpoints on "
-        "these, so new data may score lower.",
+        "p", f"Step {report.step}, on {len(report.rows)} {rows if report.is_validation else 'given rows'}."
     )
     yield report.scores_html
     if report.scores_figure is not None:
         yield markup.image(report.scores_figure, "Scores beside the baselines")
     shares = (f"{share:.0%} {name.replace('_', ' ')}" for name, share in report.outputs.items())
     yield markup.tag("p", f"Outputs: {', '.join(shares)}.")
+    yield markup.tag("h2", "Lengths") + markup.image(
+        report.lengths, "Words in the outputs and the references"
+    )
 
 
 def _refinements(rows: Sequence[Row]) -> Iterator[str]:
@@ -68,6 +73,9 @@ def _refinements(rows: Sequence[Row]) -> Iterator[str]:
 
 def _parts(report: Report) -> Iterator[str]:
     yield markup.tag("p", f"{report.model}.")
+    if report.warnings:
+        items = "".join(markup.tag("li", warning) for warning in report.warnings[-_WARNINGS:])
+        yield markup.tag("h2", "Warnings during training") + f"<ul>{items}</ul>"
     if report.history is not None:
         yield markup.tag("h2", "Training") + markup.image(
             report.history, "Loss and validation scores by step"
@@ -76,7 +84,15 @@ def _parts(report: Report) -> Iterator[str]:
     best, worst = report.rows[:_EXAMPLES], report.rows[_EXAMPLES:][::-1][:_EXAMPLES]
     for title, rows in (("Best examples", best), ("Worst examples", worst)):
         if rows:
-            yield markup.tag("h2", title) + "".join(map(_example, rows))
+            yield markup.tag("h2", title) + markup.tag("p", markup.MARKS) + "".join(map(_example, rows))
+    doubted = [
+        row for row in report.rows if any(doubt for _, doubt in row["marked"]) and not row.get("responses")
+    ]
+    if doubted:
+        doubted.sort(key=lambda row: row.get("faithfulness", row["rouge1"]))
+        yield markup.tag("h2", "Least supported examples")
+        yield markup.tag("p", f"{len(doubted)} of the {len(report.rows)} outputs have a marked sentence.")
+        yield from map(_example, doubted[:_EXAMPLES])
     if "draft" in report.rows[0]:
         yield from _refinements(report.rows)
     for title, figures in report.pictures.items():

@@ -82,6 +82,19 @@ def plot_scores(systems: Mapping[str, Mapping[str, float]], names: Sequence[str]
     return figure
 
 
+def plot_lengths(lengths: Mapping[str, Sequence[int]]) -> Picture:
+    """A histogram of each kind of text's words."""
+    figure = Picture(figsize=(10, 2.4), layout="constrained")
+    axes, longest = figure.subplots(), max(map(max, lengths.values()))
+    step = longest // 40 + 1
+    for label, counts in lengths.items():
+        edges = np.arange(0, longest + 2 * step, step) - 0.5
+        axes.hist(counts, edges.tolist(), alpha=0.55, label=f"{label}: {np.mean(counts):.1f} on average")
+    axes.set(xlabel="words", ylabel="summaries")
+    axes.legend(fontsize="small", frameon=False)
+    return figure
+
+
 def _readable(tokens: Sequence[str]) -> list[str]:
     return [token.lstrip("▁Ġ")[:14] or "_" for token in tokens]
 

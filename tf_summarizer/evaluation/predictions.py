@@ -44,18 +44,16 @@ def _in_order_of(ids: list[str], rows: Sequence[Prediction], file: str) -> list[
     return [row.text for row in rows]
 
 
-def evaluate_predictions(file: str, records: Sequence[Record], config: Config) -> Evaluation:
+def read_results(file: str, records: Sequence[Record], config: Config) -> list[Result]:
     ids = [record["id"] for record in records]
     texts = _in_order_of(ids, read_predictions(file, config.data), file)
-    results = [
+    return [
         Result(id=identity, summary=text, stop_reason="end")
         for identity, text in zip(ids, texts, strict=True)
     ]
+
+
+def evaluate_predictions(file: str, records: Sequence[Record], config: Config) -> Evaluation:
+    results = read_results(file, records, config)
     scorer = BertScorer(config.monitor) if config.monitor.bertscore_model else None
-    return evaluate(
-        records,
-        results,
-        scorer,
-        config,
-        settings={"predictions": file},
-    )
+    return evaluate(records, results, scorer, config, settings={"predictions": file})

@@ -15,6 +15,7 @@ from tf_summarizer.evaluation import statistics
 from tf_summarizer.evaluation.baselines import baseline_texts, usual_sentence_count
 from tf_summarizer.evaluation.bertscore import BertScorer
 from tf_summarizer.evaluation.bleu import bleu
+from tf_summarizer.evaluation.faithfulness import mean_score, with_support
 from tf_summarizer.evaluation.rouge import ROUGE_NAMES, rouge, stemmer
 from tf_summarizer.evaluation.user_metrics import Metrics, user_scores
 from tf_summarizer.results import OnProgress, Result, Table, html_table, text_table
@@ -57,6 +58,10 @@ class Evaluation:
                 "BERTScore is not compared, because the two evaluations used different settings for it."
             )
             shared.remove("bertscore")
+        if self.settings.get("faithfulness") and self.settings["faithfulness"] == other.settings.get(
+            "faithfulness"
+        ):
+            shared.append("faithfulness")
         return {
             name: statistics.paired_test([row[name] for row in self.rows], [row[name] for row in other.rows])
             for name in shared
@@ -164,7 +169,7 @@ def evaluate(
     """Score generated text against the original references.
 
     `measures` are the family's own scores, and `metrics` the user's.
-    `brief` leaves out baselines and intervals.
+    `brief` leaves out baselines, intervals and the rows' documents.
     """
     language, originals = config.data.language, [record["references"] for record in records]
     summaries, references = _unmarked([result.summary for result in results], originals, quiet=brief)
@@ -180,6 +185,11 @@ def evaluate(
         rows = [
             row | {f"draft_{name}": value for name, value in draft.items()}
             for row, draft in zip(rows, drafts, strict=True)
+        ]
+    if config.monitor.faithfulness_model:
+        results = with_support(results, records, config, on_progress)
+        rows = [
+            row | {"faithfulness": mean_score(each.support)} for row, each in zip(rows, results, strict=True)
         ]
     for row, own in zip(
         rows, user_scores(metrics or {}, [result.summary for result in results], records), strict=True
@@ -197,6 +207,7 @@ def evaluate(
     if "bleu" in config.monitor.weights or config.model._translates:
         scores["bleu"] = bleu(summaries, references)
     settings = {"examples": len(records), **(settings or {}), **_scorer_settings(scorer, language)}
+    settings |= {"faithfulness": model} if (model := config.monitor.faithfulness_model) else {}
     baselines, intervals = {}, {}
     if not brief:
         count = None
@@ -212,8 +223,8 @@ def evaluate(
             "bootstrap": {"resamples": statistics.RESAMPLES, "seed": statistics.SEED},
         }
     table = Table(
-        result.to_dict() | {"references": texts} | row
-        for result, texts, row in zip(results, originals, rows, strict=True)
+        result.to_dict() | ({} if brief else {"document": record["document"]}) | {"references": texts} | row
+        for result, record, texts, row in zip(results, records, originals, rows, strict=True)
     )
     return Evaluation(
         scores=scores,

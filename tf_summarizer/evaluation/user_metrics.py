@@ -23,7 +23,8 @@ _TAKEN = (
 
 
 def built_in_scores(config: Config) -> tuple[str, ...]:
-    return (*TEXT_SCORES, *config.model._measures)
+    checked = ("faithfulness",) if config.monitor.faithfulness_model else ()
+    return (*TEXT_SCORES, *checked, *config.model._measures)
 
 
 def check_metrics(config: Config, metrics: Metrics) -> None:
@@ -33,6 +34,10 @@ def check_metrics(config: Config, metrics: Metrics) -> None:
     if taken := [name for name in metrics if name in (*built_in, *_TAKEN)]:
         raise InputError(f"'{taken[0]}' is the name of a built-in value. Give your metric another.")
     for name in config.monitor.weights:
+        if name == "faithfulness" and name not in (*built_in, *metrics):
+            raise InputError(
+                "monitor.weights names faithfulness, which is off. Set monitor.faithfulness_model."
+            )
         if name not in (*built_in, *metrics):
             raise InputError(
                 f"{unknown('score in monitor.weights', name, (*built_in, *metrics))} "

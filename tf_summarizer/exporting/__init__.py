@@ -15,6 +15,7 @@ _LIMITS = {
     "savedmodel": "A SavedModel cannot hold {family}.",
     "transformers": "transformers has no model like {family}; only Seq2Seq and CausalLM export to it.",
     "peft": "A PEFT folder holds the LoRA of a Seq2Seq or a CausalLM, and not of {family}.",
+    "ctranslate2": "CTranslate2 has no model like {family}; only Seq2Seq and CausalLM export to it.",
 }
 FORMATS = tuple(_LIMITS)
 
@@ -47,6 +48,10 @@ def export(task: "Task", kind: str, out: Path) -> Path:
         from tf_summarizer.exporting.peft import write_peft
 
         return write_peft(cast("GeneratingTask", task), out)
+    if kind == "ctranslate2":
+        from tf_summarizer.exporting.int8 import write_int8
+
+        return write_int8(cast("GeneratingTask", task), out)
     _need_tensorflow_text()
     from tf_summarizer.exporting.savedmodel import write_savedmodel
 

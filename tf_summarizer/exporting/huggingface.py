@@ -135,8 +135,8 @@ def generation_files(task: GeneratingTask) -> dict[str, Any]:
         log.warning(
             "transformers has no decode.long_documents or decode.whole_sentences, so they are left out."
         )
-    if decode.candidates > 1:
-        log.warning("transformers has no ranker, so it gives the first draft.")
+    if decode.candidates > 1 or decode.mend_joins:
+        log.warning("transformers has no ranker and no mending, so it gives the first draft.")
     generation = ids | _generation(task) | {"suppress_tokens": list(task.special_tokens.reserved)}
     files = {"generation_config.json": generation, **_tokenizer(task, ids["pad_token_id"])}
     if _is_causal(task):

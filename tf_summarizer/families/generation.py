@@ -17,7 +17,6 @@ from tf_summarizer.context import Context
 from tf_summarizer.data.batching import bucket, by_length, overlapped, pad
 from tf_summarizer.data.cache import Example
 from tf_summarizer.data.reading import Record
-from tf_summarizer.data.sentences import without_unfinished_sentence
 from tf_summarizer.data.tokenizer import Encoded
 from tf_summarizer.decoding.joins import mend_joins
 from tf_summarizer.decoding.ranking import Drafts
@@ -26,7 +25,7 @@ from tf_summarizer.decoding.search import Found, cache_slots, search
 from tf_summarizer.decoding.uncached import Uncached
 from tf_summarizer.errors import InputError
 from tf_summarizer.families.drafting import Sources, draw_drafts, explained, unpadded
-from tf_summarizer.families.long_documents import LongDocuments
+from tf_summarizer.families.predicting import at_any_length, tokens_added
 from tf_summarizer.families.spec import Options, Spec
 from tf_summarizer.families.task import Model, Task
 from tf_summarizer.models.precision import search_context
@@ -219,23 +218,16 @@ class GeneratingTask(Task[Options, Model]):
     def generate(
         self, records: Sequence[Record], decode: Decode, on_progress: OnProgress, attention: bool
     ) -> list[Result]:
-        language = self.config.data.language
-
         def write(records: Sequence[Record], on_progress: OnProgress) -> list[Result]:
             found = dict(self._write(records, decode, on_progress, attention))
-            results = [found[index] for index in range(len(records))]
-            return [_trimmed(result, language) for result in results] if decode.whole_sentences else results
+            return [found[index] for index in range(len(records))]
 
-        if decode.long_documents == "truncate":
-            return write(records, on_progress)
-        room = self.config.data.max_source_length - len(self._sources([{"document": ""}])[0].ids)
-        return LongDocuments(self._count_tokens, room, write, language).summarize(
-            records, str(decode.long_documents), on_progress
+        return at_any_length(write, self._sources, self._count_tokens, self.config, decode)(
+            records, on_progress
         )
 
     def _count_tokens(self, sentences: Sequence[str]) -> list[int]:
-        """What each sentence adds to a source."""
-        return [len(ids) for ids in self.tokenizer.split([f" {sentence}" for sentence in sentences])]
+        return tokens_added(self.tokenizer, sentences)
 
     def drafts(self, sources: Sources, decode: Decode) -> tuple[tf.Tensor, Drafts]:
         return draw_drafts(self._traced_search, sources, decode)
@@ -325,15 +317,6 @@ class GeneratingTask(Task[Options, Model]):
             "tokens": written,
             "weights": weights[: len(written), : len(source)],
         }
-
-
-def _trimmed(result: Result, language: str) -> Result:
-    if result.stop_reason != "max_length":
-        return result
-    draft = result.draft and without_unfinished_sentence(result.draft, language)
-    return dataclasses.replace(
-        result, summary=without_unfinished_sentence(result.summary, language), draft=draft
-    )
 
 
 def _with_mended(passes: dict[str, str], document: str) -> dict[str, str]:

@@ -18,7 +18,7 @@ from tf_summarizer.data.reading import Record
 from tf_summarizer.decoding.ranking import Ranker
 from tf_summarizer.errors import InputError
 from tf_summarizer.evaluation.bertscore import BertScorer
-from tf_summarizer.evaluation.unsupported import unsupported
+from tf_summarizer.families.predicting import for_each_record
 from tf_summarizer.families.spec import Options, Spec
 from tf_summarizer.models.roles import declare, freeze, published_weights, role_of, trainable_groups
 from tf_summarizer.models.stock_layers import seeded_dropout, seeded_initializers
@@ -195,34 +195,13 @@ class Task(abc.ABC, Generic[Options, Model]):
         if attention and not self.spec.has_attention:
             fix = "Leave that option out." if self.spec.writes_text else "Its results have sentence_scores."
             raise InputError(f"{self.spec.name} has no attention over its input. {fix}")
-        hidden = ("summary", "references", "labels")
-        readable = [
-            {name: value for name, value in record.items() if name not in hidden}
-            for record in records
-            if record["document"].strip()
-        ]
-        on_progress(len(records) - len(readable))
-        with needing_memory("summarizing", FOR_DECODING):
-            found = self.generate(readable, self.resolve(decode), on_progress, attention) if readable else []
-        if decode.flag_unsupported:
-            found = [
-                dataclasses.replace(result, unsupported=unsupported(result.summary, record["document"]))
-                for result, record in zip(found, readable, strict=True)
-            ]
-        if self.options._rows != "reviews":  # their input is two ids, and no text
-            found = [
-                dataclasses.replace(
-                    result, unread_characters=self.tokenizer.unreadable(record["document"]) or None
-                )
-                for result, record in zip(found, readable, strict=True)
-            ]
-        results = iter(found)
-        return [
-            next(results)
-            if record["document"].strip()
-            else Result(id=record["id"], summary="", stop_reason="empty_document")
-            for record in records
-        ]
+
+        def write(records: Sequence[Record], on_progress: OnProgress) -> list[Result]:
+            with needing_memory("summarizing", FOR_DECODING):
+                return self.generate(records, self.resolve(decode), on_progress, attention)
+
+        tokenizer = None if self.options._rows == "reviews" else self.tokenizer  # their input is two ids
+        return for_each_record(write, records, decode, tokenizer, on_progress)
 
     def _architecture(self, pretrained: Pretrained) -> dict[str, Any]:
         options = self.config.model

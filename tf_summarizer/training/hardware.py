@@ -1,12 +1,13 @@
 """What this machine's devices are, and which types they compute in."""
 
-import functools
 import os
+import re
 from collections import Counter
 from pathlib import Path
 
 import tensorflow as tf
 
+from tf_summarizer.errors import InputError
 from tf_summarizer.placement import has_gpu
 
 GPU_INSTALL = "pip install '.[gpu]'"
@@ -53,30 +54,25 @@ def unused_gpu_warning() -> str | None:
     )
 
 
-@functools.cache
-def _kernels_take_bfloat16() -> bool:
-    """oneDNN can be told to use less than the processor has, and its bfloat16 kernels then fail."""
-    values = tf.ones([2, 64, 64], tf.bfloat16)
-    try:
-        tf.function(lambda: tf.nn.softmax(tf.matmul(values, values)), autograph=False)()
-    except tf.errors.OpError:
-        return False
-    return True
+def _instruction_limit() -> str:
+    """oneDNN can be told to use less than the processor has. Trying a kernel past that ends the process."""
+    return (os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA") or "ALL").upper()
 
 
 def has_bfloat16() -> bool:
     """Whether bfloat16 runs in hardware. Emulated, it is slower than float32."""
     if has_gpu():
         return all(details.get("compute_capability", (0,)) >= (8,) for details in gpu_details())
-    limit = (os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA") or "").upper()
-    is_emulated = limit in ("AVX512_CORE", "AVX512_CORE_VNNI")
-    flags = _processor_says("flags").split()
-    return not {"avx512_bf16", "amx_bf16"}.isdisjoint(flags) and not is_emulated and _kernels_take_bfloat16()
+    is_allowed = re.fullmatch(r"ALL|DEFAULT|AVX10.*|AVX512_CORE_(BF16|FP16|AMX.*)", _instruction_limit())
+    has_kernels = bool(is_allowed) and os.environ.get("TF_ENABLE_ONEDNN_OPTS") != "0"
+    return has_kernels and not {"avx512_bf16", "amx_bf16"}.isdisjoint(_processor_says("flags").split())
 
 
 def compute_dtype(precision: str) -> tf.DType:
     if precision == "auto":
         return tf.bfloat16 if has_bfloat16() else tf.float32
+    if precision == "bfloat16" and not has_gpu() and re.fullmatch(r"SSE41|AVX|AVX2.*", _instruction_limit()):
+        raise InputError("ONEDNN_MAX_CPU_ISA leaves no kernel for bfloat16. Unset it, or use float32.")
     return tf.as_dtype(precision)
 
 

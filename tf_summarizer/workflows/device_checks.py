@@ -93,7 +93,10 @@ class _Trial:
 
 def _gap(first: tuple[float, np.ndarray], second: tuple[float, np.ndarray]) -> float:
     """The larger of the two relative differences. It is NaN if either is."""
-    return float(np.max([np.abs(a - b).max() / np.abs(a).max() for a, b in zip(first, second, strict=True)]))
+    (loss, change), (other_loss, other_change) = first, second
+    return float(
+        np.max([abs(other_loss / loss - 1), np.abs(other_change - change).max() / np.abs(change).max()])
+    )
 
 
 class _Checks:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import hashlib
 import logging
 import os
 import shlex
@@ -13,12 +14,13 @@ from typing import TYPE_CHECKING, Any
 from tf_summarizer.config import Config, Decode
 from tf_summarizer.config.plain import flatten, to_plain
 from tf_summarizer.data.corpus import COLUMN_KEYS, stream
-from tf_summarizer.data.reading import Record
+from tf_summarizer.data.reading import ReadReport, Record
 from tf_summarizer.errors import InputError
 from tf_summarizer.evaluation.bertscore import BertScorer
+from tf_summarizer.evaluation.faithfulness import with_support
 from tf_summarizer.evaluation.scoring import Evaluation, evaluate
 from tf_summarizer.evaluation.user_metrics import Metrics
-from tf_summarizer.results import Result, Table, html_table
+from tf_summarizer.results import OnProgress, Result, Table, html_table
 from tf_summarizer.system.console import on_screen, progress_bar
 from tf_summarizer.system.memory import FOR_DECODING, needing_memory
 from tf_summarizer.workflows import adapt, fit
@@ -84,7 +86,10 @@ class Run:
     @needing_memory("evaluating", FOR_DECODING)
     def evaluate(self, data: Any = None, **decode: Any) -> Evaluation:
         """Scores beside the baselines. Without `data`, it does what the monitor did, on the same rows."""
-        task, settings = self._task, self._decode(decode)
+        return self._evaluate(data, self._decode(decode))
+
+    def _evaluate(self, data: Any, settings: Decode, stored: list[Result] | None = None) -> Evaluation:
+        task = self._task
         if data is None:
             setup = task.for_evaluation(self._validation_records())
             if settings.candidates > 1 and task.ranker and task.ranker.weights:
@@ -95,8 +100,11 @@ class Run:
         else:
             setup = dataclasses.replace(task.for_evaluation(), records=self._read(data))
         records, scorer = setup.records, self._scorer
-        with setup.adapted():
-            results = self._predict(records, settings)
+        if stored is not None and [each.id for each in stored] == [record["id"] for record in records]:
+            results = stored
+        else:
+            with setup.adapted():
+                results = self._predict(records, settings)
         return evaluate(
             records,
             results,
@@ -129,7 +137,24 @@ class Run:
     def _predict(self, records: Sequence[Record], decode: Decode, attention: bool = False) -> list[Result]:
         self._check_ranker(decode)
         with progress_bar("Summarizing", len(records)) as bar:
-            return self._task.predict(records, decode, bar.update, attention)
+            return self._results(records, decode, bar.update, attention)
+
+    def _results(
+        self, records: Sequence[Record], decode: Decode, on_progress: OnProgress, attention: bool = False
+    ) -> list[Result]:
+        return with_support(self._task.predict(records, decode, on_progress, attention), records, self.config)
+
+    def _quietly(self, texts: Sequence[str]) -> list[Result]:
+        """`summarize` for a server, with no bar and no remarks on the input."""
+        records = list(stream([(text, "") for text in texts], self.config, ReadReport(), need_target=False))
+        return self._results(records, self.config.decode, lambda _: None)
+
+    def _fingerprint(self) -> str:
+        """Of all that is learned."""
+        digest = hashlib.sha256(f"{self._task.tokenizer.fingerprint()} {self._task.ranker}".encode())
+        for variable in self.model.weights:
+            digest.update(variable.numpy().tobytes())
+        return digest.hexdigest()
 
     def _check_ranker(self, decode: Decode) -> None:
         if decode.candidates == 1 or self._task.ranker is not None:
@@ -221,20 +246,31 @@ class Run:
             self._task.bertscorer = self._scorer
 
     def export(self, out: str | os.PathLike, format: str = "savedmodel") -> Path:
-        """Write a "savedmodel", "transformers" or "peft" folder, which needs none of this package."""
+        """Write a "savedmodel", "transformers", "peft" or "ctranslate2" folder."""
         from tf_summarizer.exporting import export
 
         with on_screen():
             self._check_ranker(self.config.decode)
             return export(self._task, format, Path(out))
 
-    def report(self, out: str | os.PathLike | None = None) -> Path:
-        """Write one self-contained HTML page about the run, by default `report.html` in its directory."""
-        from tf_summarizer.display.page import Report
+    def report(self, out: str | os.PathLike | None = None, *, data: Any = None) -> Path:
+        """Write one self-contained HTML page about the run, by default `report.html` in its directory.
+
+        It scores `data`, or else the monitor's rows, whose stored predictions serve if they still hold.
+        """
+        from tf_summarizer.display.page import Report, render
+        from tf_summarizer.display.plots import plot_lengths
         from tf_summarizer.workflows import report
 
-        path = report.page_path(self.path, None if out is None else Path(out))
-        evaluation, setup = self.evaluate(), self._task.for_evaluation(self._validation_records())
+        path = report.page_path(self.path, out)
+        assert self._directory is not None
+        if data is None:
+            setup = self._task.for_evaluation(self._validation_records())
+            stored = report.stored_results(self._directory, self.config, self.step)
+            evaluation = self._evaluate(None, self.config.decode, stored)
+        else:
+            setup = dataclasses.replace(self._task.for_evaluation(), records=self._read(data))
+            evaluation = self.evaluate(setup.records)
         rows = report.ranked_rows(setup.records, evaluation)
         with setup.adapted():
             pictures = self._pictures(rows[0]["record"], rows[-1]["record"], len(rows))
@@ -248,11 +284,14 @@ class Run:
             scores_figure=evaluation.plot() if evaluation.baselines else None,
             outputs=evaluation.outputs,
             rows=rows,
+            is_validation=data is None,
+            warnings=report.warnings_of(self._directory),
+            lengths=plot_lengths(report.lengths(rows)),
             pictures=pictures,
             topics=self._topics(10),
             config=flatten(self.config),
         )
-        return report.write_page(page, path)
+        return report.write_page(render(page), path)
 
     def _pictures(self, best: Record, worst: Record, count: int) -> dict[str, dict[str, "Figure"]]:
         """For the report of `count` rows: figures by heading, then by caption."""

@@ -17,7 +17,7 @@ from tf_summarizer.training.meter import LossMeter
 
 log = logging.getLogger("tf_summarizer")
 _SWAPPED = 16  # examples in the test of whether the source matters
-_SHOWN = ("loss", "rouge1", "rouge2", "rougeL", "bertscore", "bleu", "draft_rouge1")
+_SHOWN = ("loss", "rouge1", "rouge2", "rougeL", "bertscore", "bleu", "faithfulness", "draft_rouge1")
 
 
 def monitored_scorer(task: Task) -> BertScorer | None:

@@ -47,7 +47,7 @@ def _rows(
 ) -> Iterator[Row]:
     """Other columns may hold images or vectors. Only their names, and the first rows of text, are given."""
     blank = dict.fromkeys(schema.names)
-    wanted = [column for column in blank if request.wants(column)]
+    wanted = [column for column in blank if request.every_column or request.wants(column)]
     texts = [
         field.name for field in schema if str(field.type).endswith("string") and field.name not in wanted
     ]

@@ -1,6 +1,7 @@
 """Read records: which rows are kept, which are skipped, and what is an error."""
 
 import logging
+import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby, islice
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 
 from tf_summarizer.config import Data
 from tf_summarizer.data.reading import summary_lists
+from tf_summarizer.data.reading.cells import plain
 from tf_summarizer.data.reading.columns import ColumnFinder, Layout, Named
 from tf_summarizer.data.reading.kinds import Kind
 from tf_summarizer.data.reading.records import BadRow, Record, listed_summaries, to_record
@@ -31,6 +33,7 @@ def iter_records(
     report: ReadReport | None = None,
     kind: str = "pairs",
     preferred: Collection[str] = (),
+    whole_rows: bool = False,
     **options: Any,
 ) -> Iterator[Record]:
     """Stream the records of a source, in order. `kind` may also be "sentences", "dialogs" or "reviews".
@@ -41,8 +44,13 @@ def iter_records(
     With `need_target`, rows that are malformed or lack a document or a summary are skipped and
     counted in `report`, or logged if there is none. Without it, each row gives one record, and a
     malformed row is an error. Bad input raises `InputError`.
+
+    With `whole_rows`, a malformed row is an empty record, and each record also has its row's `fields`, any
+    `problem`, and whether its file `has_target`.
     """
-    reading = _Reading(Data(**options), need_target, need_target, report or ReadReport(), kind, preferred)
+    reading = _Reading(
+        Data(**options), need_target, need_target, report or ReadReport(), kind, preferred, whole_rows
+    )
     return reading.run(source, logged=report is None)
 
 
@@ -90,6 +98,7 @@ class _Found(NamedTuple):
     layout: Layout
     missing: str = ""
     summary_list: str | None = None
+    fields: Any = None  # as the file has them
 
 
 @dataclass(frozen=True)
@@ -101,6 +110,7 @@ class _Reading:
     report: ReadReport
     kind: str = "pairs"
     preferred: Collection[str] = ()
+    whole_rows: bool = False
     _survey: ColumnSurvey = field(default_factory=ColumnSurvey)
 
     def run(self, source: Any, logged: bool) -> Iterator[Record]:
@@ -125,19 +135,21 @@ class _Reading:
         named = Named(tuple(filter(None, sources)), data.target_column, data.id_column, tuple(self.preferred))
         kind = None if self.kind == "pairs" else Kind(self.kind, named, self.need_target, self.report)
         by_line = self.kind in ("sentences", "dialogs")
-        rows = iter_rows(source, Request((kind or named).wants, self.report, by_line, data.encoding))
+        rows = iter_rows(
+            source, Request((kind or named).wants, self.report, by_line, data.encoding, self.whole_rows)
+        )
         for _, rows_of_file in groupby(rows, key=lambda item: item[1].origin):
             finder = ColumnFinder(named, self.report)
             for position, row in rows_of_file:
-                row = kind.convert(row) if kind else row
+                fields, row = row.fields, kind.convert(row) if kind else row
                 if row.problem:
-                    yield _Found(position, row, Layout())
+                    yield _Found(position, row, Layout(), fields=fields)
                     continue
                 layout = finder.layout(row)
                 need_target = self.need_target or (self.check_target and bool(layout.named.target))
                 if row.has_columns:
                     row = summary_lists.unspelled(row, layout, data.summary_list, self.report)
-                yield _Found(position, row, layout, finder.missing(row, layout, need_target))
+                yield _Found(position, row, layout, finder.missing(row, layout, need_target), fields=fields)
 
     def _settle_lists(self, found: Iterator[_Found]) -> Iterator[_Found]:
         """Judge a column's lists once for all files, by the rows that follow its first list."""
@@ -165,9 +177,10 @@ class _Reading:
         # Until one row has the columns, it is open whether a row or the whole file lacks them.
         has_columns, lacking, complaint = False, 0, ""
         held: list[Record] = []
-        for position, row, layout, missing, summary_list in rows:
+        for found in rows:
+            position, row, layout, missing, summary_list, _ = found
             if row.problem:
-                self._reject(row, row.problem)
+                yield from self._rejected(found, row.problem, held)
                 continue
             if layout.target_doubt:
                 if self.check_target:
@@ -179,21 +192,21 @@ class _Reading:
                 if not has_columns and lacking >= _ROWS_TO_FIND_COLUMNS:
                     raise InputError(complaint)
                 if self.need_target and not (layout.sources and layout.has_target):
-                    self._reject(row, missing)
+                    yield from self._rejected(found, missing, held)
                     continue
             else:
                 has_columns = True
             try:
                 record = to_record(row, layout, position, self.data.summary_list or summary_list, self.report)
             except BadRow as error:
-                self._reject(row, str(error))
+                yield from self._rejected(found, str(error), held)
                 continue
             if row.has_columns and layout.sources:
                 self._survey.add(row, layout, record["document"])
             if self.need_target and not (record["document"] and record["references"]):
                 self.report.skip(row.place, f"the {'summary' if record['document'] else 'document'} is empty")
                 continue
-            held.append(record)
+            held.append(record | self._row_of(found, ""))
             if has_columns:
                 yield from held
                 held.clear()
@@ -201,10 +214,26 @@ class _Reading:
         if not has_columns and (held or lacking > 1):
             raise InputError(complaint)
 
-    def _reject(self, row: Row, problem: str) -> None:
-        if not self.need_target:
-            raise InputError(f"{row.place}: {problem}")
-        self.report.skip(row.place, problem)
+    def _row_of(self, found: _Found, problem: str) -> Record:
+        if not self.whole_rows:
+            return {}
+        fields = {str(name): plain(value) for name, value in found.fields.items()}
+        return {"fields": fields, "problem": problem, "has_target": found.layout.has_target}
+
+    def _rejected(self, found: _Found, problem: str, held: list[Record]) -> Iterator[Record]:
+        """Nothing, or with `whole_rows` a record that keeps the row's place behind those that are `held`."""
+        place = found.row.place
+        if self.whole_rows:
+            blank = {"id": str(found.position), "document": "", "summary": "", "references": []}
+            record = blank | self._row_of(found, f"{os.path.basename(place)}: {problem}")
+            if held:
+                held.append(record)
+            else:
+                yield record
+        elif self.need_target:
+            self.report.skip(place, problem)
+        else:
+            raise InputError(f"{place}: {problem}")
 
     def _finish(self, source: Any, logged: bool) -> None:
         self._survey.tell(self.report)

@@ -40,6 +40,8 @@ class Request:
     """Whether plain text has a row on each line, and is not one document."""
     encoding: str | None = None
     """The codec for text that is not UTF-8, in place of a guess."""
+    every_column: bool = False
+    """Whether columns of no use are to be kept too, even those without a name of their own."""
 
 
 def row_from_value(origin: str, line: int, value: Any) -> Row:

@@ -63,6 +63,12 @@ def refuse_repeated_names(place: str, names: list[str], request: Request) -> Non
 def name_cells(origin: str, header: Header, grid: Iterable[Cells], request: Request) -> Iterator[Row]:
     refuse_repeated_names(f"{origin}:{header.line}", header.names, request)
     columns = [(index, name) for index, name in enumerate(header.names) if name]
+    if request.every_column:
+        names = header.names[: header.width]
+        columns = [
+            (index, name if name and names.index(name) == index else f"{name or 'column'} ({index + 1})")
+            for index, name in enumerate(names)
+        ]
     for line, values, problem in grid:
         if line == header.line:
             continue

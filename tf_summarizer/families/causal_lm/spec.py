@@ -40,7 +40,7 @@ class CausalLM(Rewarded):
 
 
 class CausalLMSpec(Spec[CausalLM]):
-    exports = ("transformers", "peft")
+    exports = ("transformers", "peft", "ctranslate2")
 
     def source_backbone(self, sample: Sequence[Record]) -> Pretrained:
         if self.options.size is not None:

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from tf_summarizer.context import Context
 from tf_summarizer.data.chat import Frame
+from tf_summarizer.data.prompts import framed
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.tokenizer import Encoded
 from tf_summarizer.decoding.rules import SpecialTokens
@@ -54,24 +55,8 @@ class CausalLMTask(GeneratingTask[CausalLM, LanguageModel]):
         super()._check_length(name, length, positions)
 
     def _sources(self, records: Sequence[Record]) -> list[Encoded]:
-        """A long document is cut at its end, and the rest of the prompt stays whole."""
-        frame, limit = self.frame, self.config.data.max_source_length
-        before, after = self.tokenizer.split([frame.before, frame.after])
-        room = limit - len(frame.opening + frame.closing)
-        if room <= len(before + after):
-            raise InputError(
-                f"The prompt alone has {limit - room + len(before + after)} tokens, so "
-                f"data.max_source_length={limit} leaves none for the document. Raise it."
-            )
-        texts, sources = [frame.before + record["document"] for record in records], []
-        for text, ids in zip(
-            texts, self.tokenizer.split([text + frame.after for text in texts]), strict=True
-        ):
-            unread = max(len(ids) - room, 0)
-            if unread:
-                ids = self.tokenizer.split([text])[0][: room - len(after)] + after
-            sources.append(Encoded(np.array(frame.opening + ids + frame.closing, np.int32), unread))
-        return sources
+        documents = [record["document"] for record in records]
+        return framed(documents, self.frame, self.tokenizer, self.config.data.max_source_length)
 
     def _targets(self, records: Sequence[Record]) -> list[np.ndarray]:
         """After a plain prompt, a summary starts with a space, as running text does."""

@@ -32,7 +32,7 @@ class Seq2Seq(Rewarded):
 
 
 class Seq2SeqSpec(Spec[Seq2Seq]):
-    exports = ("savedmodel", "transformers", "peft")
+    exports = ("savedmodel", "transformers", "peft", "ctranslate2")
     has_attention = True
 
     def source_backbone(self, sample: Sequence[Record]) -> Pretrained:

@@ -1,0 +1,99 @@
+"""The entailment score, beside transformers."""
+
+import shutil
+
+import numpy as np
+import pytest
+
+import tf_summarizer as tfs
+from tests import support
+from tests.test_parity import torch, transformers
+from tests.test_report import Page
+from tf_summarizer.evaluation.faithfulness import marked_sentences, passages
+
+DOCUMENT = "Red river stone. Blue tiger glass. Night music paper. Blue water."
+
+
+@pytest.fixture(scope="module")
+def judge(folders, tmp_path_factory):
+    folder = shutil.copytree(folders["bart"], tmp_path_factory.mktemp("nli") / "model")
+    torch.manual_seed(0)
+    labels = {"id2label": dict(enumerate(["CONTRADICTION", "NEUTRAL", "ENTAILMENT"]))}
+    config = transformers.BartConfig(
+        **support.ARCHITECTURES["bart"], **labels, vocab_size=support.VOCABULARY, init_std=0.3
+    )
+    model = transformers.BartForSequenceClassification(config).eval()
+    model.save_pretrained(folder)
+    return str(folder), model
+
+
+def test_the_shortlist_is_the_nearest_sentence_and_those_that_cover_the_rest():
+    assert passages(["Red night music paper.", "Blue water.", "Nothing."], DOCUMENT, "en") == [
+        ["Night music paper.", "Red river stone. Night music paper."],
+        ["Blue water."],
+        ["Red river stone."],
+    ]
+
+
+def test_the_score_is_worked_from_transformers_probabilities(judge):
+    folder, model = judge
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+
+    def chances(passage, sentence):
+        first, second = tokenizer([passage, sentence])["input_ids"]
+        ids = torch.tensor([[*first, first[-1], *second[1:]]])
+        return model(ids).logits.softmax(-1)[0].detach().numpy()
+
+    shortlist = ["Night music paper.", "Red river stone. Night music paper."]
+    both = np.array([chances(passage, "Red night music paper.") for passage in shortlist])
+    alone = chances("Blue water.", "Blue water.")
+    expected = [50 * (1 + both[:, 2].max() - both[:, 0].max()), 50 * (1 + alone[2] - alone[0])]
+    row, empty, blind = tfs.faithfulness(
+        ["Red night music paper. Blue water.", "", "Red."], [DOCUMENT, DOCUMENT, ""], folder
+    )
+    assert [each["score"] for each in row["support"]] == pytest.approx(expected, abs=0.02)
+    assert (
+        row["faithfulness"] == pytest.approx(np.mean(expected), abs=0.02)
+        and abs(expected[0] - expected[1]) > 0.2
+    )
+    assert row["support"][0]["evidence"] == shortlist[both[:, 2].argmax()]
+    assert empty == {"faithfulness": 0, "support": []} and blind["faithfulness"] == 0
+
+
+def test_bad_input_is_refused(judge, folders, files, tmp_path):
+    with pytest.raises(tfs.InputError, match="2 summaries and 1 documents"):
+        tfs.faithfulness(["a", "b"], "c", judge[0])
+    with pytest.raises(tfs.InputError, match="no BART with entailment"):
+        tfs.faithfulness("a", "b", folders["bart"])
+    with pytest.raises(tfs.InputError, match=r"Set monitor\.faithfulness_model"):
+        tfs.fit(support.config("seq2seq", folders, files, 'monitor.weights={"faithfulness": 1}'), tmp_path)
+
+
+def test_doubtful_sentences_are_marked_by_their_score_or_else_their_names():
+    row = {"summary": "It was red. It cost 42."}
+    assert marked_sentences(row, "It was red.", "en") == [
+        ("It was red.", ""),
+        ("It cost 42.", "not in the source: 42"),
+    ]
+    row["support"] = [{"sentence": "It was red.", "score": 20.0}, {"sentence": "It cost 42.", "score": 99.0}]
+    assert marked_sentences(row, "", "en") == [("It was red.", "faithfulness 20"), ("It cost 42.", "")]
+
+
+@pytest.mark.slow
+def test_the_monitor_evaluate_and_results_agree(judge, folders, files, tmp_path):
+    options = (
+        f"monitor.faithfulness_model={judge[0]}",
+        'monitor.weights={"faithfulness": 1}',
+        "train.max_steps=1",
+    )
+    run = tfs.fit(support.config("seq2seq", folders, files, *options), tmp_path / "run")
+    logged, evaluation = support.metrics(run.path, "validation")[-1], run.evaluate()
+    assert (
+        logged["score"]
+        == logged["faithfulness"]
+        == pytest.approx(evaluation.scores["faithfulness"], abs=0.01)
+    )
+    assert "faithfulness" in evaluation.intervals and "faithfulness" in evaluation.compare(evaluation)
+    (result,) = run.summarize(DOCUMENT)
+    assert result.support == tfs.faithfulness(result.summary, DOCUMENT, judge[0])[0]["support"]
+    assert "faithfulness" in Page(run.report()).text

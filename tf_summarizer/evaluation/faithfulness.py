@@ -1,0 +1,162 @@
+"""Whether a document supports each sentence of its summary, after SummaC (Laban et al. 2022)."""
+
+import dataclasses
+import functools
+import itertools
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+from tf_summarizer.config import Config, Data
+from tf_summarizer.data.reading import Record
+from tf_summarizer.data.sentences import split_sentences, without_markers
+from tf_summarizer.errors import InputError
+from tf_summarizer.evaluation.rouge import words
+from tf_summarizer.evaluation.unsupported import unsupported
+from tf_summarizer.results import OnProgress, Result, Table
+from tf_summarizer.system.console import progress_bar
+from tf_summarizer.system.memory import needing_memory
+from tf_summarizer.system.startup import start_tensorflow
+
+if TYPE_CHECKING:
+    from tf_summarizer.evaluation.entailment import Entailment
+
+DEFAULT_MODEL = "facebook/bart-large-mnli"
+_MOST_SENTENCES = 4  # in a passage
+_SUPPORTED = 75  # from here up, entailment leads contradiction by half
+Support = list[dict[str, Any]]  # for each sentence: the `sentence`, its `score` from 0 to 100, its `evidence`
+
+
+@functools.lru_cache(1)
+def _model(name: str) -> "Entailment":
+    start_tensorflow()
+    from tf_summarizer.evaluation.entailment import Entailment
+
+    return Entailment(name)
+
+
+def _terms(text: str, language: str) -> set[Any]:
+    own = words(text, language=language)
+    return {*own, *itertools.pairwise(own)}
+
+
+def passages(sentences: Sequence[str], document: str, language: str) -> list[list[str]]:
+    """For each sentence: the document's sentence most like it, and that with the few that cover the rest.
+
+    The model is slow, so it reads only these. A summary's sentence often draws on several far apart.
+    """
+    source = split_sentences(document, language)
+    bags = [_terms(sentence, language) for sentence in source]
+    rarity = {
+        term: math.log((1 + len(bags)) / count)
+        for term, count in Counter(t for bag in bags for t in bag).items()
+    }
+    found = []
+    for sentence in sentences:
+        wanted, chosen = _terms(sentence, language), list[int]()
+        while source and len(chosen) < _MOST_SENTENCES:
+            gains = [math.fsum(rarity[term] for term in bag & wanted) for bag in bags]
+            if chosen and not max(gains):
+                break
+            chosen.append(gains.index(max(gains)))
+            wanted -= bags[chosen[-1]]
+        joined = " ".join(source[index] for index in sorted(chosen))
+        found.append(list(dict.fromkeys([source[chosen[0]], joined])) if chosen else [])
+    return found
+
+
+@needing_memory("checking faithfulness", "Free the device, or unset monitor.faithfulness_model.")
+def support_of(
+    summaries: Sequence[str], documents: Sequence[str], model: str, language: str, on_progress: OnProgress
+) -> list[Support]:
+    sentences = [split_sentences(without_markers(summary), language) for summary in summaries]
+    shortlists = [passages(*pair, language) for pair in zip(sentences, documents, strict=True)]
+    pairs = list(
+        dict.fromkeys(
+            (passage, sentence)
+            for own, lists in zip(sentences, shortlists, strict=True)
+            for sentence, shortlist in zip(own, lists, strict=True)
+            for passage in shortlist
+        )
+    )
+    with progress_bar("Checking faithfulness", len(pairs), unit="passage") as bar:
+        found = _model(model).probabilities(pairs, lambda count: (bar.update(count), on_progress(0)))
+    chances = dict(zip(pairs, found.tolist(), strict=True))
+
+    def judged(sentence: str, shortlist: list[str]) -> dict[str, Any]:
+        if not shortlist:
+            return {"sentence": sentence, "score": 0.0, "evidence": ""}
+        entailments, contradictions = zip(*(chances[passage, sentence] for passage in shortlist), strict=True)
+        score = 50 * (1 + max(entailments) - max(contradictions))
+        return {
+            "sentence": sentence,
+            "score": round(score, 2),
+            "evidence": shortlist[entailments.index(max(entailments))],
+        }
+
+    return [list(map(judged, *pair)) for pair in zip(sentences, shortlists, strict=True)]
+
+
+def mean_score(support: Support | None) -> float:
+    """An empty summary gets 0, so that a monitor cannot come to prefer saying nothing."""
+    return fmean(each["score"] for each in support) if support else 0.0
+
+
+def marked_sentences(row: Mapping[str, Any], document: str, language: str) -> list[tuple[str, str]]:
+    """For a page: each sentence of an evaluation's row, and the reason to doubt it, if there is one."""
+    if row.get("support") is not None:
+        return [
+            (each["sentence"], f"faithfulness {each['score']:.0f}" if each["score"] < _SUPPORTED else "")
+            for each in row["support"]
+        ]
+    lacking = unsupported(row["summary"], document)
+    return [
+        (
+            sentence,
+            "not in the source: " + ", ".join(own)
+            if (own := [each for each in lacking if each in sentence])
+            else "",
+        )
+        for sentence in split_sentences(row["summary"], language)
+    ]
+
+
+def with_support(
+    results: Sequence[Result],
+    records: Sequence[Record],
+    config: Config,
+    on_progress: OnProgress = lambda _: None,
+) -> list[Result]:
+    """The results with their `support`, if the config asks for it."""
+    model = config.monitor.faithfulness_model
+    if model is None or all(result.support is not None for result in results):
+        return list(results)
+    texts = [result.summary for result in results], [record["document"] for record in records]
+    found = support_of(*texts, model, config.data.language, on_progress)
+    return [dataclasses.replace(result, support=own) for result, own in zip(results, found, strict=True)]
+
+
+def faithfulness(
+    summaries: str | Sequence[str],
+    documents: str | Sequence[str],
+    model: str = DEFAULT_MODEL,
+    *,
+    language: str = "en",
+) -> Table:
+    """A row for each summary, with its `faithfulness` from 0 to 100, and each sentence's `support`.
+
+    100 means that the document entails it, 50 that it says nothing of it, and 0 that it contradicts it.
+    """
+    summaries, documents = (
+        [each] if isinstance(each, str) else list(each) for each in (summaries, documents)
+    )
+    if len(summaries) != len(documents) or not all(
+        isinstance(text, str) for text in (*summaries, *documents)
+    ):
+        raise InputError(
+            f"There are {len(summaries)} summaries and {len(documents)} documents. Give a text for each."
+        )
+    found = support_of(summaries, documents, model, Data(language=language).language, lambda _: None)
+    return Table({"faithfulness": mean_score(own), "support": own} for own in found)

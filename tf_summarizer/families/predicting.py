@@ -1,0 +1,83 @@
+"""What surrounds any model's writing, whichever engine runs it."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+
+from tf_summarizer.config import Config, Decode
+from tf_summarizer.data.reading import Record
+from tf_summarizer.data.sentences import without_unfinished_sentence
+from tf_summarizer.data.tokenizer import Encoded, Tokenizer
+from tf_summarizer.evaluation.unsupported import unsupported
+from tf_summarizer.families.long_documents import LongDocuments
+from tf_summarizer.results import OnProgress, Result
+
+Write = Callable[[Sequence[Record], OnProgress], list[Result]]
+_HIDDEN = ("summary", "references", "labels")
+
+
+def for_each_record(
+    write: Write,
+    records: Sequence[Record],
+    decode: Decode,
+    tokenizer: Tokenizer | None,
+    on_progress: OnProgress,
+) -> list[Result]:
+    """One result for each record, in order. `write` sees no target and no empty document.
+
+    `tokenizer` is the one that reads the documents, if they are text.
+    """
+    readable = [
+        {name: value for name, value in record.items() if name not in _HIDDEN}
+        for record in records
+        if record["document"].strip()
+    ]
+    on_progress(len(records) - len(readable))
+    results = (
+        dataclasses.replace(
+            result,
+            unsupported=unsupported(result.summary, record["document"]) if decode.flag_unsupported else None,
+            unread_characters=(tokenizer and tokenizer.unreadable(record["document"])) or None,
+        )
+        for result, record in zip(write(readable, on_progress) if readable else [], readable, strict=True)
+    )
+    return [
+        next(results)
+        if record["document"].strip()
+        else Result(id=record["id"], summary="", stop_reason="empty_document")
+        for record in records
+    ]
+
+
+def tokens_added(tokenizer: Tokenizer, sentences: Sequence[str]) -> list[int]:
+    """What each sentence adds to a source."""
+    return [len(ids) for ids in tokenizer.split([f" {sentence}" for sentence in sentences])]
+
+
+def at_any_length(
+    write: Write,
+    sources: Callable[[Sequence[Record]], list[Encoded]],
+    count_tokens: Callable[[Sequence[str]], list[int]],
+    config: Config,
+    decode: Decode,
+) -> Write:
+    """`write`, with `decode.long_documents` and `decode.whole_sentences` followed."""
+    language = config.data.language
+
+    def trimming(records: Sequence[Record], on_progress: OnProgress) -> list[Result]:
+        results = write(records, on_progress)
+        return [_trimmed(result, language) for result in results] if decode.whole_sentences else results
+
+    if decode.long_documents == "truncate":
+        return trimming
+    room = config.data.max_source_length - len(sources([{"document": ""}])[0].ids)
+    reader = LongDocuments(count_tokens, room, trimming, language)
+    return lambda records, on_progress: reader.summarize(records, str(decode.long_documents), on_progress)
+
+
+def _trimmed(result: Result, language: str) -> Result:
+    if result.stop_reason != "max_length":
+        return result
+    draft = result.draft and without_unfinished_sentence(result.draft, language)
+    return dataclasses.replace(
+        result, summary=without_unfinished_sentence(result.summary, language), draft=draft
+    )

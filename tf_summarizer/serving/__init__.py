@@ -1,0 +1,1 @@
+"""An HTTP server for a model, in the form of TensorFlow Serving's REST API."""

@@ -1,0 +1,65 @@
+"""TensorFlow Serving's JSON for a prediction, as it would be for our SavedModel."""
+
+import base64
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from tf_summarizer.results import Result
+
+MOST_BYTES, MOST_DOCUMENTS = 4 * 2**20, 64
+_OUTPUTS = ("summary", "stop_reason", "unread_tokens")
+
+
+class Refusal(Exception):
+    def __init__(self, status: int, cause: str) -> None:
+        super().__init__(cause)
+        self.status = status
+
+
+def _text(value: Any, number: int) -> str:
+    if isinstance(value, dict) and value.keys() == {"text"}:
+        value = value["text"]
+    if isinstance(value, dict) and value.keys() == {"b64"}:
+        try:
+            return base64.b64decode(value["b64"], validate=True).decode(errors="replace")
+        except (ValueError, TypeError):
+            raise Refusal(400, f"Document {number} is not valid base64.") from None
+    if not isinstance(value, str):
+        raise Refusal(400, f'Document {number} is not text. Give a string, or {{"text": "..."}}.')
+    return value
+
+
+def read_request(body: bytes) -> tuple[list[str], bool]:
+    """The documents, and whether they came as rows (`instances`) and not as a column (`inputs`)."""
+    try:
+        request = json.loads(body)
+    except (ValueError, RecursionError) as error:
+        raise Refusal(400, f"The body is not JSON: {error}") from None
+    if not isinstance(request, dict) or ("instances" in request) == ("inputs" in request):
+        raise Refusal(400, 'Give a JSON object with either "instances" or "inputs".')
+    if request.get("signature_name", "") not in ("", "serving_default"):
+        raise Refusal(400, 'The only signature_name is "serving_default".')
+    as_rows = "instances" in request
+    values = request["instances" if as_rows else "inputs"]
+    if not as_rows and isinstance(values, dict) and values.keys() == {"text"}:
+        values = values["text"]
+    if not isinstance(values, list) or not values:
+        raise Refusal(400, "Give the documents as a list of one or more strings.")
+    if len(values) > MOST_DOCUMENTS:
+        raise Refusal(413, f"A request may hold {MOST_DOCUMENTS} documents, and not {len(values)}. Split it.")
+    return [_text(value, number) for number, value in enumerate(values, 1)], as_rows
+
+
+def response(results: Sequence[Result], as_rows: bool) -> dict[str, Any]:
+    names = [
+        *_OUTPUTS,
+        *(
+            name
+            for name in ("unsupported", "support")
+            if any(getattr(each, name) is not None for each in results)
+        ),
+    ]
+    if as_rows:
+        return {"predictions": [{name: getattr(result, name) for name in names} for result in results]}
+    return {"outputs": {name: [getattr(result, name) for result in results] for name in names}}
