@@ -99,7 +99,8 @@ def load(options: argparse.Namespace, _: Path) -> None:
                     psutil.Process(server.pid).memory_info().rss,
                 )
                 print(
-                    f"{clients} clients, {count} requests: {rate:.1f} a second, {errors} errors, {memory >> 20} MiB",
+                    f"{clients} clients, {count} requests: {rate:.1f} a second,",
+                    f"{errors} errors, {memory >> 20} MiB",
                     flush=True,
                 )
         finally:

@@ -1,6 +1,6 @@
 """Models with LoRA beside t5-small, before and after training, and beside transformers' Trainer with PEFT.
 
-`python -m benchmarks.language_models CORPORA` trains each on a corpus's first 400 rows, and scores the first
+`python -m benchmarks.language_models CORPORA` trains each on a corpus's first rows, and scores the first
 100 test rows. Times are processor time, summed over cores. Finished work is kept in `--out`, so the same
 command goes on after a stop.
 """
@@ -23,7 +23,7 @@ from tf_summarizer.evaluation.statistics import paired_test
 from tf_summarizer.system.storage import json_lines, write_whole
 from tf_summarizer.workflows import fit
 
-TRAINING_ROWS, VALIDATION_ROWS, TEST_ROWS = 400, 4, 100
+VALIDATION_ROWS, TEST_ROWS = 4, 100
 MODELS = {
     "t5-small": ["seq2seq", "train.epochs=3", "decode.beam_size=4"],
     "flan-t5-base": ["seq2seq_lora"],
@@ -39,12 +39,12 @@ FIXED = (
 )
 
 
-def write_splits(corpus: Path, out: Path) -> None:
+def write_splits(corpus: Path, out: Path, training_rows: int) -> None:
     validation = tfs.read_records(corpus / "validation.jsonl")
     # DialogSum comes without a training file.
     train = tfs.read_records(corpus / "train.jsonl") if (corpus / "train.jsonl").exists() else validation
     splits = {
-        "train": train[:TRAINING_ROWS],
+        "train": train[:training_rows],
         "validation": validation[-VALIDATION_ROWS:],
         "test": tfs.read_records(corpus / "test.jsonl")[:TEST_ROWS],
     }
@@ -98,6 +98,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("runs/language_models"))
     parser.add_argument("--corpora", nargs="+", default=("dialogsum", "scitldr"))
     parser.add_argument("--models", nargs="+", choices=(*MODELS, PEER), default=(*MODELS, PEER))
+    parser.add_argument("--training-rows", type=int, default=400)
     parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)  # in a process, and so a peak, of its own
     options, rows = parser.parse_args(), []
     if options.one:
@@ -106,7 +107,7 @@ def main() -> None:
     if options.data is None:
         parser.error("give the corpora's folder")
     for corpus in options.corpora:
-        write_splits(options.data / corpus, options.out / corpus)
+        write_splits(options.data / corpus, options.out / corpus, options.training_rows)
         rows += [row(options.out / corpus, name) for name in options.models]
     print(text_table(rows))
 

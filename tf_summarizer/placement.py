@@ -24,7 +24,7 @@ def _is_whole(tensor: tf.Tensor) -> bool:
 
 def _is_on_host(tensor: tf.Tensor) -> bool:
     op = tensor.op
-    is_argument = op.type == "Placeholder" and tensor.dtype in (tf.int32, tf.bool)
+    is_argument = op.type == "Placeholder" and tensor.dtype == tf.int32
     return _is_whole(tensor) and (is_argument or op.type in _KNOWN_TO_THE_HOST or op.device.endswith(_HOST))
 
 

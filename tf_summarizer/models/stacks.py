@@ -159,7 +159,7 @@ class DecoderStack(Stack):
             "source": source,
             "source_bias": source_bias,
             "own": [(empty, empty) for _ in self.blocks],
-            "lineage": tf.zeros([rows, beams, slots], tf.bool),
+            "lineage": tf.zeros([rows, beams, slots], tf.int32),  # which, unlike bool, stays on the host
         }
 
     def step(
@@ -178,8 +178,8 @@ class DecoderStack(Stack):
         if not fixed:
             lineage = tf.pad(lineage, [[0, 0], [0, 0], [0, beams]])
         slots = tf.range(tf.shape(lineage)[2])
-        lineage |= tf.equal(slots, position * beams + tf.range(beams)[:, None])
-        bias = hide(lineage[:, None], ctx)
+        lineage = tf.where(tf.equal(slots, position * beams + tf.range(beams)[:, None]), 1, lineage)
+        bias = hide(lineage[:, None] > 0, ctx)
         if distance_bias is not None:
             bias += distance_bias((slots // beams - position)[None])
 
