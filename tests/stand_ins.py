@@ -63,4 +63,5 @@ def install(monkeypatch):
     monkeypatch.setattr(Evaluation, "plot", lambda self: None)
     monkeypatch.setattr(Run, "_pictures", lambda *_: {})
     monkeypatch.setattr(plots, "plot_history", lambda rows, _: [[row["step"], row["loss"]] for row in rows])
+    monkeypatch.setattr(plots, "plot_lengths", lambda _: None)
     monkeypatch.setattr(report, "render", _page)

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 import tf_summarizer as tfs
 from tests import support, toy
-from tf_summarizer import doctor, export, init, placement, report, train
+from tf_summarizer import doctor, export, hardware, init, placement, report, train
 from tf_summarizer.config import load_config
 from tf_summarizer.config.shipped import shipped_configs
 from tf_summarizer.context import Context
@@ -19,7 +19,7 @@ from tf_summarizer.decoding.rules import Settings, sample
 from tf_summarizer.errors import OutOfMemory
 from tf_summarizer.models.layers import Norm
 from tf_summarizer.system.memory import needing_memory
-from tf_summarizer.training import devices, hardware
+from tf_summarizer.training import devices
 from tf_summarizer.training.meter import LossMeter
 from tf_summarizer.training.spreading import on_replicas
 from tf_summarizer.workflows import device_checks

@@ -24,7 +24,9 @@ def judge(folders, tmp_path_factory):
     )
     model = transformers.BartForSequenceClassification(config).eval()
     model.save_pretrained(folder)
-    return str(folder), model
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tf_summarizer.hardware.has_bfloat16", lambda: False)
+        yield str(folder), model
 
 
 def test_the_shortlist_is_the_nearest_sentence_and_those_that_cover_the_rest():
@@ -47,14 +49,15 @@ def test_the_score_is_worked_from_transformers_probabilities(judge):
     shortlist = ["Night music paper.", "Red river stone. Night music paper."]
     both = np.array([chances(passage, "Red night music paper.") for passage in shortlist])
     alone = chances("Blue water.", "Blue water.")
-    expected = [50 * (1 + both[:, 2].max() - both[:, 0].max()), 50 * (1 + alone[2] - alone[0])]
+    # The document has two of the first sentence's three word pairs, and the second's one.
+    leads = np.array([(both[:, 2] - both[:, 0]).mean(), alone[2] - alone[0]])
+    expected = 100 * (1 + leads + [2 / 3, 1]) / 3
     row, empty, blind = tfs.faithfulness(
         ["Red night music paper. Blue water.", "", "Red."], [DOCUMENT, DOCUMENT, ""], folder
     )
     assert [each["score"] for each in row["support"]] == pytest.approx(expected, abs=0.02)
     assert (
-        row["faithfulness"] == pytest.approx(np.mean(expected), abs=0.02)
-        and abs(expected[0] - expected[1]) > 0.2
+        row["faithfulness"] == pytest.approx(np.mean(expected), abs=0.02) and abs(leads[0] - leads[1]) > 0.004
     )
     assert row["support"][0]["evidence"] == shortlist[both[:, 2].argmax()]
     assert empty == {"faithfulness": 0, "support": []} and blind["faithfulness"] == 0

@@ -8,6 +8,7 @@ import tensorflow as tf
 from tf_summarizer.context import Context
 from tf_summarizer.data.batching import by_length, overlapped, pad
 from tf_summarizer.errors import InputError
+from tf_summarizer.hardware import compute_dtype
 from tf_summarizer.models.backbones.bart import Bart
 from tf_summarizer.models.weights import import_weights
 from tf_summarizer.pretrained.fetching import fetch, open_tensors
@@ -42,11 +43,13 @@ class Entailment:
 
     def _states(self, ids: tf.Tensor) -> tf.Tensor:
         """Ids [B, L] to the decoder's state [B, D] at each row's end. It reads the same ids, shifted."""
-        ctx, real = Context(), ids >= 0
+        ctx, real = Context(dtype=compute_dtype("auto")), ids >= 0
         shifted = tf.where(real, tf.pad(ids[:, :-1], [[0, 0], [1, 0]], constant_values=self._start), -1)
         states, _ = self._model.teacher_force(self._model.read(ids, ctx), shifted, ctx)
         lengths = tf.reduce_sum(tf.cast(real, tf.int32), 1)
-        return tf.gather(states, tf.range(tf.size(lengths)) * tf.shape(ids)[1] + lengths - 1)
+        return tf.cast(
+            tf.gather(states, tf.range(tf.size(lengths)) * tf.shape(ids)[1] + lengths - 1), tf.float32
+        )
 
     def _ids(self, passage: str, sentence: str) -> np.ndarray:
         tokenizer, room = self._tokenizer, self._model.max_length - 4

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 DEFAULT_MODEL = "facebook/bart-large-mnli"
 _MOST_SENTENCES = 4  # in a passage
-_SUPPORTED = 75  # from here up, entailment leads contradiction by half
+_SUPPORTED = 60  # a sentence that is clearly entailed passes, even in words of its own
 Support = list[dict[str, Any]]  # for each sentence: the `sentence`, its `score` from 0 to 100, its `evidence`
 
 
@@ -40,6 +40,10 @@ def _model(name: str) -> "Entailment":
 def _terms(text: str, language: str) -> set[Any]:
     own = words(text, language=language)
     return {*own, *itertools.pairwise(own)}
+
+
+def _word_pairs(text: str) -> list[tuple[str, str]]:
+    return list(itertools.pairwise(words(text, stem=False)))
 
 
 def passages(sentences: Sequence[str], document: str, language: str) -> list[list[str]]:
@@ -85,18 +89,23 @@ def support_of(
         found = _model(model).probabilities(pairs, lambda count: (bar.update(count), on_progress(0)))
     chances = dict(zip(pairs, found.tolist(), strict=True))
 
-    def judged(sentence: str, shortlist: list[str]) -> dict[str, Any]:
+    def judged(sentence: str, shortlist: list[str], known: set[tuple[str, str]]) -> dict[str, Any]:
         if not shortlist:
             return {"sentence": sentence, "score": 0.0, "evidence": ""}
         entailments, contradictions = zip(*(chances[passage, sentence] for passage in shortlist), strict=True)
-        score = 50 * (1 + max(entailments) - max(contradictions))
+        # The model misses many sentences that are spliced from true pieces, and word pairs show those.
+        copied = fmean([pair in known for pair in _word_pairs(sentence)] or [0])
+        score = 100 * (1 + fmean(entailments) - fmean(contradictions) + copied) / 3
         return {
             "sentence": sentence,
             "score": round(score, 2),
             "evidence": shortlist[entailments.index(max(entailments))],
         }
 
-    return [list(map(judged, *pair)) for pair in zip(sentences, shortlists, strict=True)]
+    return [
+        list(map(functools.partial(judged, known=set(_word_pairs(document))), own, lists))
+        for own, lists, document in zip(sentences, shortlists, documents, strict=True)
+    ]
 
 
 def mean_score(support: Support | None) -> float:
@@ -147,7 +156,7 @@ def faithfulness(
 ) -> Table:
     """A row for each summary, with its `faithfulness` from 0 to 100, and each sentence's `support`.
 
-    100 means that the document entails it, 50 that it says nothing of it, and 0 that it contradicts it.
+    Two thirds of it are entailment less contradiction, and one third is word pairs that the document has.
     """
     summaries, documents = (
         [each] if isinstance(each, str) else list(each) for each in (summaries, documents)

@@ -28,6 +28,7 @@ from tf_summarizer.families.drafting import Sources, draw_drafts, explained, unp
 from tf_summarizer.families.predicting import at_any_length, tokens_added
 from tf_summarizer.families.spec import Options, Spec
 from tf_summarizer.families.task import Model, Task
+from tf_summarizer.hardware import compute_dtype, unscaled_dtype
 from tf_summarizer.models.precision import search_context
 from tf_summarizer.objectives.likelihood import Likelihood, count_rows, count_tokens, left_to_right
 from tf_summarizer.objectives.outputs import Objective, Outputs
@@ -36,7 +37,6 @@ from tf_summarizer.placement import has_gpu, integers_on_host
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.results import OnProgress, Result
 from tf_summarizer.system.startup import without_collection
-from tf_summarizer.training.hardware import compute_dtype, unscaled_dtype
 from tf_summarizer.training.loss import Batch
 from tf_summarizer.training.spreading import on_replicas
 

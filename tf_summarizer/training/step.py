@@ -11,11 +11,11 @@ import tensorflow as tf
 
 from tf_summarizer.config import Train
 from tf_summarizer.context import Context
+from tf_summarizer.hardware import compute_dtype
 from tf_summarizer.placement import has_gpu, integers_on_host
 from tf_summarizer.system.memory import is_out_of_memory
 from tf_summarizer.system.startup import without_collection
 from tf_summarizer.training.devices import Devices
-from tf_summarizer.training.hardware import compute_dtype
 from tf_summarizer.training.loss import Batch, Loss
 from tf_summarizer.training.optimizer import AdamW, Groups
 from tf_summarizer.training.splitting import halved, largest_micro_batch

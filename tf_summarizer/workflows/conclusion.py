@@ -7,10 +7,10 @@ import time
 from tf_summarizer.data.corpus import Corpus
 from tf_summarizer.evaluation.user_metrics import Metrics
 from tf_summarizer.families.task import Task
+from tf_summarizer.hardware import compute_dtype
 from tf_summarizer.models.roles import named_weights
 from tf_summarizer.system.console import counted, progress_bar
 from tf_summarizer.training import checkpoints
-from tf_summarizer.training.hardware import compute_dtype
 from tf_summarizer.training.journal import read_metrics
 from tf_summarizer.workflows import tuning, verdict
 from tf_summarizer.workflows.decoding_trials import Trials, store_decode

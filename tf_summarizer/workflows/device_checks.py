@@ -14,6 +14,7 @@ from typing import Any, Literal, cast
 import numpy as np
 import tensorflow as tf
 
+from tf_summarizer import hardware
 from tf_summarizer._version import __version__
 from tf_summarizer.config import Config, Data, Decode, Seq2Seq, Size, Train
 from tf_summarizer.data.batching import pad
@@ -21,7 +22,6 @@ from tf_summarizer.families.generation import GeneratingTask
 from tf_summarizer.families.registry import spec_of
 from tf_summarizer.models.roles import named_weights
 from tf_summarizer.placement import has_gpu
-from tf_summarizer.training import hardware
 from tf_summarizer.training.checkpoints import Checkpoints
 from tf_summarizer.training.devices import Devices
 from tf_summarizer.training.spreading import on_replicas

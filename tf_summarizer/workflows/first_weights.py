@@ -10,6 +10,7 @@ from tf_summarizer.config import Config
 from tf_summarizer.errors import InputError
 from tf_summarizer.families.registry import make_task
 from tf_summarizer.families.task import Task
+from tf_summarizer.hardware import compute_dtype
 from tf_summarizer.models import lora
 from tf_summarizer.models.precision import storing_in_bfloat16
 from tf_summarizer.models.roles import named_weights, published_weights, randomize, role_of
@@ -17,7 +18,6 @@ from tf_summarizer.models.weights import fit_rows, import_weights, with_new_toke
 from tf_summarizer.placement import has_gpu
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.training.devices import Devices
-from tf_summarizer.training.hardware import compute_dtype
 
 log = logging.getLogger("tf_summarizer")
 

@@ -258,7 +258,7 @@ class Run:
 
         It scores `data`, or else the monitor's rows, whose stored predictions serve if they still hold.
         """
-        from tf_summarizer.display.page import Report, render
+        from tf_summarizer.display.page import Report
         from tf_summarizer.display.plots import plot_lengths
         from tf_summarizer.workflows import report
 
@@ -291,7 +291,7 @@ class Run:
             topics=self._topics(10),
             config=flatten(self.config),
         )
-        return report.write_page(render(page), path)
+        return report.write_report(page, path)
 
     def _pictures(self, best: Record, worst: Record, count: int) -> dict[str, dict[str, "Figure"]]:
         """For the report of `count` rows: figures by heading, then by caption."""

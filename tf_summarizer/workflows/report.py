@@ -9,6 +9,7 @@ from typing import Any
 from tf_summarizer.config import Config
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.sentences import extractable_sentences
+from tf_summarizer.display.page import Report, render
 from tf_summarizer.errors import InputError
 from tf_summarizer.evaluation.faithfulness import marked_sentences
 from tf_summarizer.evaluation.rouge import words
@@ -77,6 +78,10 @@ def ranked_rows(records: Sequence[Record], evaluation: Evaluation) -> list[dict[
         for record, row in zip(records, evaluation.rows, strict=True)
     ]
     return sorted(rows, key=lambda row: -row["rouge1"])
+
+
+def write_report(report: Report, out: Path) -> Path:
+    return write_page(render(report), out)
 
 
 def write_page(page: str, out: Path) -> Path:

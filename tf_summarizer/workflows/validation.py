@@ -9,10 +9,10 @@ from tf_summarizer.evaluation.bertscore import BertScorer
 from tf_summarizer.evaluation.scoring import evaluate
 from tf_summarizer.evaluation.user_metrics import Metrics
 from tf_summarizer.families.task import Task
+from tf_summarizer.hardware import unscaled_dtype
 from tf_summarizer.results import OnProgress, Result, Table
 from tf_summarizer.system.console import progress_bar
 from tf_summarizer.system.memory import FOR_DECODING, needing_memory
-from tf_summarizer.training.hardware import unscaled_dtype
 from tf_summarizer.training.meter import LossMeter
 
 log = logging.getLogger("tf_summarizer")
