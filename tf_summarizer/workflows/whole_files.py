@@ -64,7 +64,7 @@ class WholeFile:
                     self._predict(run, self._resume(run))
                     self._write()
                 yield from (Result(id="", **row) for row in self._stored() if "error" not in row)
-                self._job.unlink(missing_ok=True)
+                self._moved.unlink()
             shutil.rmtree(self._folder)
         except OSError as error:
             raise InputError(
