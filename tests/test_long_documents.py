@@ -112,3 +112,30 @@ def test_names_and_numbers_that_the_source_lacks_are_flagged():
     assert unsupported("Payments by Lopez's firm to Acme reached 1200 euros. Growth was 3.5%.", source) == []
     summary = "NASA says Maria Gomez paid 12 euros in Paris in 2019, up 3.6%."
     assert unsupported(summary, source) == ["NASA", "Maria Gomez", "12", "Paris", "3.6"]
+
+
+@pytest.mark.parametrize("family", ["seq2seq", "causal_lm", "presumm"])
+def test_training_reads_the_extract_that_decoding_will(family, folders, files, monkeypatch):
+    rows = [{"document": filler(count), "summary": "red"} for count in (2, 60, 90)]
+    plain, task = (
+        support.new_task(support.config(family, folders, files, f"data.long_documents={mode}"))
+        for mode in ("truncate", "extract")
+    )
+    records, read = tfs.read_records(rows), []
+
+    def write(records, *_):
+        read.extend(source.ids.tolist() for source in task._sources(records))
+        return enumerate(Result(id="", summary="", stop_reason="end") for _ in records)
+
+    monkeypatch.setattr(task, "_write", write)
+    task.predict(records, task.config.decode, lambda _: None)
+    trained, starts = ([each["source"].tolist() for each in own.encode(records)] for own in (task, plain))
+    assert trained == read
+    assert [own == start for own, start in zip(trained, starts, strict=True)] == [True, False, False]
+    assert task.encoding_key() != plain.encoding_key()
+
+
+@pytest.mark.parametrize("family", ["extractive", "vae"])
+def test_only_a_model_that_writes_summaries_trains_on_extracts(family, folders, files):
+    with pytest.raises(tfs.InputError, match="long_documents=truncate"):
+        support.new_task(support.config(family, folders, files, "data.long_documents=extract"))

@@ -103,8 +103,9 @@ def test_second_order_matches_finite_differences_and_first_order_does_not(folder
     )
 
 
-def test_the_inner_loop_is_plain_adam_and_leaves_the_weights_untouched(folders, files):
-    task, _ = episode_task(folders, files)
+@pytest.mark.parametrize("fast_weights", [(), ("model.adapter_size=none", "model.lora_rank=4")])
+def test_the_inner_loop_is_plain_adam_and_leaves_the_weights_untouched(fast_weights, folders, files):
+    task, _ = episode_task(folders, files, *fast_weights)
     before, rows = weights(task.model), support.rows(2)
     with pytest.raises(KeyError), task.for_evaluation(rows, rows).adapted():
         adapted = weights(task.model)
@@ -132,6 +133,21 @@ def test_the_inner_loop_is_plain_adam_and_leaves_the_weights_untouched(folders, 
     )
     assert np.percentile(differences, 99.5) < 2e-5
     assert max(np.abs(before[name] - adapted[name]).max() for name in before) > 1e-3
+
+
+def test_evaluation_adapts_only_when_asked(folders, files):
+    options = ("model.validation_steps=40", "model.inner_learning_rate=0.03")
+    run = tfs.Run(episode_task(folders, files, *options)[0])
+    rows, before = [row | {"summary": "tiger"} for row in support.rows(8)], weights(run.model)
+    assert (
+        run.evaluate(rows[4:], adapt_on=rows[:4]).scores["rouge1"]
+        > run.evaluate(rows[4:]).scores["rouge1"] + 20
+    )
+    np.testing.assert_equal(weights(run.model), before)
+    with pytest.raises(tfs.InputError, match="at most 32 rows"):
+        run.evaluate(rows, adapt_on=support.rows(33))
+    with pytest.raises(tfs.InputError, match="Run adapt on this Seq2Seq"):
+        tfs.Run(run._task.for_evaluation().task).evaluate(rows, adapt_on=rows)
 
 
 @pytest.mark.slow
@@ -163,8 +179,11 @@ def test_a_presumm_run_is_meta_trained_adapted_and_saved(folders, files, tmp_pat
 
     adapted = meta.adapt(support.rows(3, seed=9), overrides=["train.epochs=3"])
     np.testing.assert_equal(weights(meta.model), before)
-    losses = [row["loss"] for row in adapted.history() if row["split"] == "train"]
-    assert losses[-1] < losses[0] and adapted.step == 6
+    # Training losses are of different rows, under dropout, so they need not fall.
+    learners = [run._task.for_evaluation().task for run in (meta, adapted)]
+    batch = support.batch_of(learners[0].encode(tfs.read_records(support.rows(3, seed=9))))
+    start, end = (float(task.losses(task.prepare(batch, CTX), CTX)["nll"].total) for task in learners)
+    assert end < start and adapted.step == 6
     saved = tfs.load_run(adapted.save(tmp_path / "kept"))
     assert type(saved.config.model).__name__ == "PreSumm"
     np.testing.assert_equal(weights(saved.model), weights(adapted.model))

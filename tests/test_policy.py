@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import tf_summarizer as tfs
 from tests import support, toy
 from tf_summarizer.context import Context
 from tf_summarizer.data.batching import MicroBatcher
@@ -25,7 +26,7 @@ def make(family, folders, files, *overrides):
             ),
             ["reward"],
         ),
-        ("draft_refine", ("model.refine_samples=4",), ["reward", "refine_reward"]),
+        ("draft_refine", ("model.refine_samples=4", "model.policy_samples=2"), ["reward", "refine_reward"]),
     ],
 )
 def test_the_reward_rises_under_this_loss_alone(family, options, rewards, folders, files):
@@ -44,12 +45,14 @@ def test_the_reward_rises_under_this_loss_alone(family, options, rewards, folder
     assert steps[0]["loss"] == pytest.approx(steps[0]["policy"] + steps[0].get("refine_policy", 0), abs=1e-6)
 
 
-def test_each_example_is_weighted_by_its_own_advantage(folders, files):
+@pytest.mark.parametrize("count", [1, 3])
+def test_each_sample_is_weighted_by_its_own_advantage(count, folders, files):
     task = make(
         "seq2seq",
         folders,
         files,
         "model.policy_weight=0.25",
+        f"model.policy_samples={count}",
         "model.reward=bertscore",
         f"monitor.bertscore_model={folders['bert']}",
     )
@@ -59,22 +62,23 @@ def test_each_example_is_weighted_by_its_own_advantage(folders, files):
     terms = task.losses(
         {name: tf.constant(values) for name, values in (fields | extra).items()}, Context(training=True)
     )
-
-    import tf_summarizer as tfs
-
     expected = 0
-    for example, sample, (sampled, greedy) in zip(examples, extra["sample"], extra["rewards"], strict=True):
-        sample = sample[sample >= 0]
-        logits = task.model({"source": example["source"][None], "target": sample[None, :-1]})[0]
-        expected -= (sampled - greedy) * tf.nn.log_softmax(logits).numpy()[
-            range(len(sample) - 1), sample[1:]
-        ].sum()
+    for example, samples, rewards in zip(examples, extra["samples"], extra["rewards"], strict=True):
+        assert len(set(map(tuple, samples.T))) == count
+        for number, padded in enumerate(samples.T):
+            sample = padded[padded >= 0]
+            logits = task.model({"source": example["source"][None], "target": sample[None, :-1]})[0]
+            likelihood = tf.nn.log_softmax(logits).numpy()[range(len(sample) - 1), sample[1:]].sum()
+            expected -= (rewards[number] - np.delete(rewards, number).mean()) * likelihood / count
     texts = [task.tokenizer.decode(ids) for ids in (sample, example["target"])]
-    assert 100 * sampled == pytest.approx(
+    assert 100 * rewards[number] == pytest.approx(
         tfs.score(*texts, bertscore_model=folders["bert"])["bertscore"], abs=1e-3
     )
-    assert float(terms["policy"].total) == pytest.approx(expected, rel=1e-4) and expected
+    assert (
+        float(terms["policy"].total) == pytest.approx(expected, rel=1e-4, abs=1e-5) and abs(expected) > 1e-3
+    )
     assert (terms["policy"].weight, terms["nll"].weight) == (0.25, 0.75)
+    assert ("greedy_reward" in terms) == (count == 1)
 
 
 @pytest.mark.slow

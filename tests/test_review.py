@@ -6,7 +6,9 @@ import pytest
 import tf_summarizer as tfs
 from tests import support
 from tests.processes import Training
+from tf_summarizer.context import Context
 from tf_summarizer.data.corpus import stream
+from tf_summarizer.families.review import spec
 
 # A user always opens with one word, and an item always gets another.
 ROWS = [
@@ -66,10 +68,55 @@ def test_both_stages_run_and_the_second_leaves_the_vectors_alone(folders, tmp_pa
     assert first.summary == second.summary and first.summary.endswith(support.WORDS[10])
 
 
+def test_autoencoders_give_each_id_the_mean_code_of_its_reviews(folders, tmp_path):
+    rows = [row | {"text": row["text"] + " water" * (row["item"] == "i0")} for row in ROWS]
+    options = ("model.vector_method=autoencoders", "model.dropout=0", "model.vector_epochs=100")
+    schedule = ("train.batch_size=16", "train.learning_rate=1e-2", "train.epochs=150", "train.eval_every=250")
+    config = support.config("review", folders, {}, *options, *schedule, "train.log_every=20")
+    run = tfs.fit(config, tmp_path, train=rows, validation=rows)
+    first, *_, last = (row["autoencoders"] for row in run.history() if "autoencoders" in row)
+    assert last < first / 10
+    (scores,) = support.metrics(tmp_path, "validation")
+    assert scores["perplexity"] < 1.5 < 3 < scores["shuffled_perplexity"]
+    vectors, examples = run.model.vectors, run._task.encode(list(stream(rows, config)))
+    # One at a time, so with no padding: [user, item, side, size].
+    codes = np.reshape(
+        [vectors.autoencoders.codes(each["target"][None], Context()) for each in examples], (4, 4, 2, 8)
+    )
+    codes -= codes.mean((0, 1))
+    np.testing.assert_allclose(vectors.users.table, codes[:, :, 0].mean(1), atol=1e-4)
+    np.testing.assert_allclose(vectors.items.table, codes[:, :, 1].mean(0), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("options", "unused"),
+    [
+        (
+            ["latent_size=4", "injection=memory", "freeze_words=true"],
+            ["latent_size", "injection", "freeze_words"],
+        ),
+        (["aspects=3"], ["aspects"]),
+        (["aspects=3", "conditioning=aspect"], []),
+        (["conditioning=none"], ["vector_size", "vector_epochs"]),
+        (["size=none", "pretrained=GPT2", "conditioning=gate", "latent_size=4"], ["conditioning"]),
+    ],
+)
+def test_keys_that_do_nothing_are_warned_of(options, unused, folders, files, monkeypatch):
+    warned = []
+    monkeypatch.setattr(spec.log, "warning", lambda _, name, reason: warned.append(name))
+    overrides = [f"model.{each}".replace("GPT2", str(folders["gpt2"])) for each in options]
+    config = support.config("review", folders, files, *overrides)
+    records = list(stream(ROWS, config))
+    spec.ReviewSpec(config.model).backbone(config, records, records)
+    assert warned == unused
+
+
 @pytest.mark.slow
-def test_a_run_killed_in_stage_one_ends_bit_identical(folders, tmp_path):
+@pytest.mark.parametrize("method", ["bag_of_words", "autoencoders"])
+def test_a_run_killed_in_stage_one_ends_bit_identical(method, folders, tmp_path):
     files = {"train": support.write_rows(tmp_path / "rows.jsonl", ROWS)}
-    config = support.config("review", folders, files, "train.max_steps=9", "train.save_every=2")
+    options = (f"model.vector_method={method}", "train.max_steps=9", "train.save_every=2")
+    config = support.config("review", folders, files, *options)
     killed = Training(config, tmp_path / "killed", ("kill", "update", 4))
     assert killed.wait() == -signal.SIGKILL, killed.output
     for name in ("killed", "whole"):

@@ -31,12 +31,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--predictions", metavar="FILE", help="score these summaries instead of a model's")
     parser.add_argument("--compare", metavar="MODEL", help="a second model, for a paired test")
+    parser.add_argument("--adapt-on", metavar="FILE", help="a few examples that a Meta run adapts to first")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     options = parser.parse_args(arguments)
     if bool(options.model) == bool(options.predictions):
         parser.error("give either MODEL or --predictions")
     if options.predictions and options.checkpoint != "best":
         parser.error("--checkpoint needs a MODEL")
+    if options.predictions and options.adapt_on:
+        parser.error("--adapt-on needs a MODEL")
 
     from tf_summarizer.cli.model_argument import ModelSource
 
@@ -52,9 +55,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if source is None:
         evaluation = evaluate_predictions(options.predictions, records, config)
     elif options.checkpoint == "all":
-        evaluation, extras = _rank_checkpoints(source, records)
+        evaluation, extras = _rank_checkpoints(source, records, options.adapt_on)
     else:
-        evaluation = source.open(options.checkpoint).evaluate(records)
+        evaluation = source.open(options.checkpoint).evaluate(records, adapt_on=options.adapt_on)
     if rival is not None:
         other = rival.open("best").evaluate(records)
         extras["comparison"] = {
@@ -70,8 +73,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _rank_checkpoints(source: "ModelSource", records: list) -> tuple["Evaluation", dict[str, Any]]:
-    evaluations = [run.evaluate(records) for run in source.open_all()]
+def _rank_checkpoints(
+    source: "ModelSource", records: list, adapt_on: str | None
+) -> tuple["Evaluation", dict[str, Any]]:
+    evaluations = [run.evaluate(records, adapt_on=adapt_on) for run in source.open_all()]
     monitor = source.config.monitor._limited_to(evaluations[0].scores)
     if absent := source.config.monitor._used_weights().keys() - monitor._used_weights().keys():
         log.warning("Checkpoints are ranked without %s, whose code is not here.", ", ".join(sorted(absent)))

@@ -102,6 +102,12 @@ class Rewarded(Family):
 
     policy_weight: float = key(0.0, "The policy gradient's share of the loss; 0 is off.", least=0, most=1)
     reward: Literal["rougeL", "rouge", "bertscore"] = key("rougeL", "What the policy gradient raises.")
+    policy_samples: int = key(
+        1,
+        "Its samples for each row. One is held to the greedy text, and more to each other.",
+        least=1,
+        most=32,
+    )
 
     def _without_noise(self) -> Self:
         return dataclasses.replace(super()._without_noise(), policy_weight=0.0)

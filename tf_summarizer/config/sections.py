@@ -43,6 +43,9 @@ class Data(Section):
     language: str = key("en", "The text's ISO 639 code, such as `de`, for splitting sentences and stemming.")
     max_source_length: int = key(Fallback(512), "Tokens read of a document, markers included.", least=4)
     max_target_length: int = key(Fallback(128), "Tokens learned of a summary, markers included.", least=3)
+    long_documents: Literal["truncate", "extract"] = key(
+        "truncate", "What training reads of a longer document: its start, or its most central sentences."
+    )
     extend_vocabulary: bool = key(
         True, "Add tokens for the training data's characters that the model lacks.", resumable=True
     )
@@ -249,7 +252,8 @@ class Decode(Section):
     )
     num_responses: int = key(10, "Responses that `Dialog` samples for each context.", least=1)
     long_documents: Literal["truncate", "chunk", "extract"] | None = key(
-        None, "What to do past `data.max_source_length`. Unset: `chunk` for `Extractive`, or else `truncate`."
+        None,
+        "What to do past `data.max_source_length`. Unset: `chunk` for `Extractive`, or else as `data`'s.",
     )
     whole_sentences: bool = key(False, "Drop the unfinished sentence of a text cut at `max_length`.")
     flag_unsupported: bool = key(False, "List names and numbers that the source lacks. A heuristic.")

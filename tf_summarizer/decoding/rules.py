@@ -41,7 +41,7 @@ class Settings:
     xla: bool = False
     precision: str = "float32"
     drafts: int | None = None  # sample this many texts for each document, and return them all
-    seed: int = 0  # of those
+    seed: int | None = 0  # of those; None draws them independently, from each row's own seed
 
     @classmethod
     def of(cls, decode: Any) -> "Settings":

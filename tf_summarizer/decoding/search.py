@@ -173,8 +173,9 @@ def _draws(seeds: tf.Tensor, settings: Settings) -> tf.Tensor:
     rows, width = tf.shape(seeds)[0], settings.beams
     if not settings.samples:
         return tf.zeros([rows, width, 0])
-    if settings.drafts is None:
-        return uniform_by_row(seeds, settings.max_length)[:, None]
+    if settings.drafts is None or settings.seed is None:
+        draws = uniform_by_row(seeds, width * settings.max_length)
+        return tf.reshape(draws, [rows, width, settings.max_length])
     # Evenly spaced draws, dealt out anew at each position, give fewer duplicates and no freak token.
     random = np.random.default_rng(settings.seed)
     order = np.stack([random.permutation(width) for _ in range(settings.max_length)], 1)

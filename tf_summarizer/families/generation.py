@@ -6,7 +6,7 @@ import gc
 import threading
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 import tensorflow as tf
@@ -25,7 +25,7 @@ from tf_summarizer.decoding.search import Found, cache_slots, search
 from tf_summarizer.decoding.uncached import Uncached
 from tf_summarizer.errors import InputError
 from tf_summarizer.families.drafting import Sources, draw_drafts, explained, unpadded
-from tf_summarizer.families.predicting import at_any_length, tokens_added
+from tf_summarizer.families.predicting import at_any_length, long_document_reader, tokens_added
 from tf_summarizer.families.spec import Options, Spec
 from tf_summarizer.families.task import Model, Task
 from tf_summarizer.hardware import compute_dtype, unscaled_dtype
@@ -116,8 +116,15 @@ class GeneratingTask(Task[Options, Model]):
         rows = self.target_tokenizer.split([record["summary"] for record in records])
         return [np.array([*opening, *ids[:room], special.end], np.int32) for ids in rows]
 
+    def _as_trained_on(self, records: Sequence[Record]) -> Sequence[Record]:
+        """With `data.long_documents` followed. Truncation is left to `_sources`."""
+        if self.config.data.long_documents == "truncate":
+            return records
+        reader = long_document_reader(lambda *_: [], self._sources, self._count_tokens, self.config)
+        return [reader.shorten(record, "extract", lambda _: None)[0] for record in records]
+
     def encode(self, records: Sequence[Record]) -> list[Example]:
-        pairs = zip(self._sources(records), self._targets(records), strict=True)
+        pairs = zip(self._sources(self._as_trained_on(records)), self._targets(records), strict=True)
         return [{"source": source.ids, "target": target} for source, target in pairs]
 
     def counts(self, batch: Batch) -> dict[str, tf.Tensor]:
@@ -134,7 +141,7 @@ class GeneratingTask(Task[Options, Model]):
         return {"decoder": left_to_right(logits_at)}
 
     def objectives(self, training: bool) -> list[Objective]:
-        return self._decoder_objectives(training, self._sample_and_greedy)
+        return self._decoder_objectives(training, self._texts_to_reward)
 
     def _decoder_objectives(
         self, training: bool, propose: Proposal, output: str = "decoder", prefix: str = ""
@@ -147,23 +154,29 @@ class GeneratingTask(Task[Options, Model]):
         weight, width = options.policy_weight, self.config.data.max_target_length
         return [
             Likelihood(train.label_smoothing, 1 - weight, output, prefix),
-            SelfCritical(propose, reward, weight, train.batch_size, width, output, prefix),
+            SelfCritical(
+                propose, reward, weight, train.batch_size, width, output, prefix, options.policy_samples
+            ),
         ]
 
-    def _sample_and_greedy(self, rows: dict[str, np.ndarray]) -> list[tf.Tensor]:
-        """The policy gradient's two texts for each row, from the one search, with no rules to help."""
+    def _texts_to_reward(self, rows: dict[str, np.ndarray]) -> list[tf.Tensor]:
+        """The policy gradient's texts for each row, from the one search, with no rules to help."""
         source, config = rows["source"], self.config
         longest = min(config.decode.max_length or 0, config.data.max_target_length - 1)
         precision = unscaled_dtype(config.train.precision).name
         greedy = dataclasses.replace(
             config.decode._greedy(), max_length=longest, xla=False, precision=precision
         )
-        searches = [self.search(decode) for decode in (dataclasses.replace(greedy, temperature=1.0), greedy)]
+        sampling = dataclasses.replace(Settings.of(greedy), temperature=1.0)
         lengths = (source >= 0).sum(1, dtype=np.int32)
 
         def run(search: Callable[..., Found]) -> tf.Tensor:
             return search(source, lengths, rows["seed"]).tokens
 
+        if (count := cast(Rewarded, self.options).policy_samples) > 1:
+            together = self._traced_search(dataclasses.replace(sampling, drafts=count, seed=None))
+            return tf.unstack(run(together), count, 1)
+        searches = [self._traced_search(sampling), self.search(greedy)]
         return list(map(run, searches)) if has_gpu() else [tokens for _, tokens in overlapped(run, searches)]
 
     def _training_drafts(self, source: np.ndarray, count: int | None = None) -> np.ndarray:

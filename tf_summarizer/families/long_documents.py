@@ -39,20 +39,21 @@ class LongDocuments:
 
     def summarize(self, records: Sequence[Record], mode: str, on_progress: OnProgress) -> list[Result]:
         """Shorten each document that is too long, by `mode` ("extract" or "chunk"), then summarize all."""
-        shortened, unread = [], []
-        for record in records:
-            text, missed = record["document"], 0
-            pieces = list(self._pieces(sentences_of(record, self.language)))
-            if _tokens(pieces) > self.room:
-                text, missed = (
-                    self._extract(pieces) if mode == "extract" else self._condense(pieces, on_progress)
-                )
-            shortened.append({"id": record["id"], "document": text})
-            unread.append(missed)
+        pairs = [self.shorten(record, mode, on_progress) for record in records]
+        results = self.write([record for record, _ in pairs], on_progress)
         return [
             dataclasses.replace(result, unread_tokens=result.unread_tokens + missed)
-            for result, missed in zip(self.write(shortened, on_progress), unread, strict=True)
+            for result, (_, missed) in zip(results, pairs, strict=True)
         ]
+
+    def shorten(self, record: Record, mode: str, on_progress: OnProgress) -> tuple[Record, int]:
+        """The record with a document that fits, and the count of tokens that were left unread."""
+        pieces = list(self._pieces(sentences_of(record, self.language)))
+        if _tokens(pieces) <= self.room:
+            return record, 0
+        text, missed = self._extract(pieces) if mode == "extract" else self._condense(pieces, on_progress)
+        kept = {name: value for name, value in record.items() if name not in ("sentences", "labels")}
+        return kept | {"document": text}, missed
 
     def _pieces(self, sentences: Sequence[str]) -> Iterator[Piece]:
         """Sentences with their token counts. One that is too long is halved, at a space if possible."""

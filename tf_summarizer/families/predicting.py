@@ -53,6 +53,16 @@ def tokens_added(tokenizer: Tokenizer, sentences: Sequence[str]) -> list[int]:
     return [len(ids) for ids in tokenizer.split([f" {sentence}" for sentence in sentences])]
 
 
+def long_document_reader(
+    write: Write,
+    sources: Callable[[Sequence[Record]], list[Encoded]],
+    count_tokens: Callable[[Sequence[str]], list[int]],
+    config: Config,
+) -> LongDocuments:
+    room = config.data.max_source_length - len(sources([{"document": ""}])[0].ids)
+    return LongDocuments(count_tokens, room, write, config.data.language)
+
+
 def at_any_length(
     write: Write,
     sources: Callable[[Sequence[Record]], list[Encoded]],
@@ -69,8 +79,7 @@ def at_any_length(
 
     if decode.long_documents == "truncate":
         return trimming
-    room = config.data.max_source_length - len(sources([{"document": ""}])[0].ids)
-    reader = LongDocuments(count_tokens, room, trimming, language)
+    reader = long_document_reader(trimming, sources, count_tokens, config)
     return lambda records, on_progress: reader.summarize(records, str(decode.long_documents), on_progress)
 
 

@@ -18,7 +18,7 @@ Options = TypeVar("Options", bound=Family)
 _ADAPTER_RATE, _RANDOM_START_RATE = 1e-3, 5e-4
 _GREEDY = {
     **{"beam_size": 1, "min_length": 0, "length_penalty": 1.0, "length_form": "power", "beam_stop": "likely"},
-    **{"no_repeat_ngram_size": 0, "temperature": 0.0, "top_k": 0, "top_p": 1.0, "long_documents": "truncate"},
+    **{"no_repeat_ngram_size": 0, "temperature": 0.0, "top_k": 0, "top_p": 1.0},
 }
 
 
@@ -148,7 +148,11 @@ class Spec(Generic[Options]):
         if self.options.lora_rank:
             usual = min(10 * usual, _ADAPTER_RATE)
         train = dataclasses.replace(config.train, learning_rate=config.train.learning_rate or usual)
-        defaults = _GREEDY | {"max_length": config.data.max_target_length - 1} if self.writes_text else {}
+        as_trained = {
+            "max_length": config.data.max_target_length - 1,
+            "long_documents": config.data.long_documents,
+        }
+        defaults = _GREEDY | as_trained if self.writes_text else {}
         decode = _filled_in(config.decode, defaults | self.decode_defaults(pretrained))
         return dataclasses.replace(config, train=train, decode=decode)
 

@@ -54,6 +54,10 @@ class Task(abc.ABC, Generic[Options, Model]):
         self.config, self.pretrained, self.spec = config, pretrained, spec
         self.options, self.tokenizer = cast(Options, config.model), pretrained.tokenizer
         self.prefix = spec.prefix(pretrained)
+        if config.data.long_documents != "truncate" and not (spec.writes_text and self.options._summarizes):
+            raise InputError(
+                f"This {spec.name} writes no summary of a document. Set data.long_documents=truncate."
+            )
         with seeded_initializers(config.train.seed), needing_memory("building the model", FOR_THE_MODEL):
             self.model: Model = self.build()
         if not (self.model.built and self.model.weights):
@@ -120,6 +124,10 @@ class Task(abc.ABC, Generic[Options, Model]):
         self, records: Sequence[Record] | None = None, support: Sequence[Record] | None = None
     ) -> EvaluationSetup:
         """A task that adapts does so on `support`, or else on some `records`, which are then not scored."""
+        if support is not None:
+            raise InputError(
+                f"Only Meta adapts while it is scored. Run adapt on this {self.spec.name} first."
+            )
         return EvaluationSetup(self, records or [])
 
     def check_decode(self, decode: Decode) -> None:
@@ -151,6 +159,7 @@ class Task(abc.ABC, Generic[Options, Model]):
             self.prefix,
             data.max_source_length,
             data.max_target_length,
+            *([] if data.long_documents == "truncate" else [data.long_documents, data.language]),
         ]
 
     # The same for every family

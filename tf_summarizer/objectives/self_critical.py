@@ -1,4 +1,4 @@
-"""Self-critical policy gradient (Rennie et al. 2017): favour a sampled text that beats the greedy one."""
+"""Self-critical policy gradient (Rennie et al. 2017): favour a sample that beats its rivals."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
@@ -15,7 +15,7 @@ from tf_summarizer.objectives.likelihood import token_nll
 from tf_summarizer.objectives.outputs import Outputs
 from tf_summarizer.training.loss import Batch, Term
 
-# Takes some rows of a batch, and gives sampled texts and greedy texts for them, each as ids [B, L].
+# Takes some rows of a batch, and gives texts [B, L]: several samples, or one and then the greedy text.
 Proposal = Callable[[dict[str, np.ndarray]], Sequence[tf.Tensor]]
 # Texts and their targets, as ids [B, L], to rewards [B] from 0 to 1.
 Reward = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -41,7 +41,10 @@ def text_reward(
 
 @dataclasses.dataclass(frozen=True)
 class SelfCritical:
-    """Each sample's cross-entropy, weighted by how far its reward is above the greedy text's."""
+    """Each sample's cross-entropy, weighted by how far its reward is above the mean of its row's other texts.
+
+    Those are the greedy text for a single sample, and the other samples for several (Kool et al. 2019).
+    """
 
     propose: Proposal
     reward: Reward
@@ -50,26 +53,32 @@ class SelfCritical:
     width: int  # the longest sample
     output: str = "decoder"  # a `TeacherForcing`
     prefix: str = ""  # before the names of its fields and terms
+    samples: int = 1
 
     def host_inputs(self, fields: Batch) -> dict[str, np.ndarray]:
-        """Decode and score, giving `sample` [B, width] and (sample, greedy) `rewards` [B, 2]."""
+        """Decode and score, giving `samples` [B, width, samples] and all texts' `rewards` [B, texts]."""
         arrays = {name: np.asarray(values) for name, values in fields.items()}
-        samples = np.full((len(arrays["seed"]), self.width), -1, np.int32)
-        rewards = np.zeros((len(samples), 2), np.float32)
+        samples = np.full((len(arrays["seed"]), self.width, self.samples), -1, np.int32)
+        rewards = np.zeros((len(samples), max(self.samples, 2)), np.float32)
         for rows in chunks(np.flatnonzero(arrays["target"][:, 0] >= 0), self.batch_size):
             proposed = self.propose({name: values[rows] for name, values in arrays.items()})
             texts = [ids.numpy()[:, : self.width] for ids in proposed]
-            samples[rows, : texts[0].shape[1]] = texts[0]
+            samples[rows, : texts[0].shape[1]] = np.stack(texts[: self.samples], 2)
             rewards[rows] = np.stack([self.reward(ids, arrays["target"][rows]) for ids in texts], 1)
-        return {f"{self.prefix}sample": samples, f"{self.prefix}rewards": rewards}
+        return {f"{self.prefix}samples": samples, f"{self.prefix}rewards": rewards}
 
     def __call__(self, batch: Batch, outputs: Outputs, ctx: Context) -> dict[str, Term]:
-        prefix, rewards = self.prefix, batch[f"{self.prefix}rewards"]
-        logits, labels, rows, weights = outputs[self.output](batch[f"{prefix}sample"], ctx.fork("sample"))
-        advantage = tf.gather(rewards[:, 0] - rewards[:, 1], rows)
-        loss = tf.reduce_sum(advantage * (weights * token_nll(logits, labels)))
-        return {
-            f"{prefix}policy": Term(loss, "target_tokens", self.loss_weight),
-            f"{prefix}reward": Term(tf.reduce_sum(rewards[:, 0]), "examples", None),
-            f"{prefix}greedy_reward": Term(tf.reduce_sum(rewards[:, 1]), "examples", None),
+        rewards, losses = batch[f"{self.prefix}rewards"], []
+        gaps = rewards[:, :, None] - rewards[:, None]  # exactly zero where texts tie
+        advantages = tf.reduce_sum(gaps, 2) / max(self.samples - 1, 1)
+        for number, texts in enumerate(tf.unstack(batch[f"{self.prefix}samples"], self.samples, 2)):
+            logits, labels, rows, weights = outputs[self.output](texts, ctx.fork(f"sample{number or ''}"))
+            advantage = tf.gather(advantages[:, number], rows)
+            losses.append(tf.reduce_sum(advantage * (weights * token_nll(logits, labels))))
+        terms = {
+            "policy": Term(tf.add_n(losses) / self.samples, "target_tokens", self.loss_weight),
+            "reward": Term(tf.reduce_sum(rewards[:, : self.samples]) / self.samples, "examples", None),
         }
+        if self.samples == 1:
+            terms["greedy_reward"] = Term(tf.reduce_sum(rewards[:, 1]), "examples", None)
+        return {self.prefix + name: term for name, term in terms.items()}

@@ -110,6 +110,6 @@ class Devices:
 def announce(devices: Devices, precision: str) -> None:
     each = f", on each of {devices.workers} machines" if devices.workers > 1 else ""
     described = describe_devices(len(devices.local_replicas))
-    log.info("Devices: %s%s, in %s", described, each, compute_dtype(precision).name)
+    log.info("Devices: %s%s, in %s", described, each, compute_dtype(precision).name, extra={"aside": True})
     if warning := unused_gpu_warning():
         log.warning(warning)

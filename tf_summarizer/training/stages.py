@@ -31,6 +31,8 @@ class Stage:
     # From the stage's epochs to further fields of its examples. It is called once the weights are filled.
     cached_fields: Callable[[float], Sequence[Example] | None] = lambda epochs: None
 
+    finish: Callable[[], None] = lambda: None  # part of its last update, so a checkpoint has both or neither
+
     def feed(self, devices: Devices, epochs: float = 1) -> Feed:
         extra = self.cached_fields(epochs)
         stores = [self.examples] if extra is None else [self.examples, extra]
@@ -77,7 +79,11 @@ class Stages:
     def update(self, batches: Sequence[ReplicaBatch], step: int) -> Sums:
         """Make the update that follows `step` finished ones."""
         update, own_step = self._at(step)
-        return update(batches, own_step)
+        sums = update(batches, own_step)
+        for stage, (_, end) in zip(self._stages, self._spans, strict=True):
+            if step + 1 == end:
+                stage.finish()
+        return sums
 
     def rates(self, number: int) -> dict[str, float]:
         """Each group's rate in the update of this number, counted from 1."""

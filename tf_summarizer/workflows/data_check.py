@@ -109,7 +109,7 @@ def inspect(
         "also_in_training": None if training is None else int(np.isin(keys, np.array(training.keys)).sum()),
         "summary_longer_than_document": inverted / measured,
         "oracle_sentences_cut": _oracle_loss(cut, config, spec, pretrained.tokenizer)
-        if config.model._summarizes
+        if config.model._summarizes and config.data.long_documents == "truncate"
         else None,
     }
     return findings | {"warnings": report.warnings + _warnings(findings, config, pretrained)}
@@ -151,7 +151,7 @@ def _warnings(findings: dict[str, Any], config: Config, pretrained: Pretrained) 
         if side == "summaries" and not spec_of(config.model).writes_text:
             continue
         lengths = findings[side]
-        if lengths["rows_cut"] > 0.1:
+        if lengths["rows_cut"] > 0.1 and (side == "summaries" or config.data.long_documents == "truncate"):
             warnings.append(
                 f"{lengths['rows_cut']:.0%} of {side} are cut at {lengths['limit']} tokens. "
                 + _more_room(key, lengths, config, pretrained)

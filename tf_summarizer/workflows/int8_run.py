@@ -21,7 +21,9 @@ class Int8Run(Run):
         self._int8 = Int8Model(folder, override(stored_config(folder), overrides))
         super().__init__(cast("Task", self._int8))
 
-    def evaluate(self, data: Any = None, **decode: Any) -> Evaluation:
+    def evaluate(self, data: Any = None, *, adapt_on: Any = None, **decode: Any) -> Evaluation:
+        if adapt_on is not None:
+            self._refuse()
         records, settings = (
             self._validation_records() if data is None else self._read(data),
             self._decode(decode),

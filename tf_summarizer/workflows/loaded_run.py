@@ -84,13 +84,21 @@ class Run:
         return Table(self._predict(records, self._decode(decode), attention))
 
     @needing_memory("evaluating", FOR_DECODING)
-    def evaluate(self, data: Any = None, **decode: Any) -> Evaluation:
-        """Scores beside the baselines. Without `data`, it does what the monitor did, on the same rows."""
-        return self._evaluate(data, self._decode(decode))
+    def evaluate(self, data: Any = None, *, adapt_on: Any = None, **decode: Any) -> Evaluation:
+        """Scores beside the baselines. Without `data`, it does what the monitor did, on the same rows.
 
-    def _evaluate(self, data: Any, settings: Decode, stored: list[Result] | None = None) -> Evaluation:
+        A `Meta` run first adapts to the examples in `adapt_on`, and then gets its weights back.
+        """
+        return self._evaluate(data, self._decode(decode), adapt_on=adapt_on)
+
+    def _evaluate(
+        self, data: Any, settings: Decode, stored: list[Result] | None = None, adapt_on: Any = None
+    ) -> Evaluation:
         task = self._task
-        if data is None:
+        if adapt_on is not None:
+            rows = self._validation_records() if data is None else self._read(data)
+            setup = task.for_evaluation(rows, self._read(adapt_on))
+        elif data is None:
             setup = task.for_evaluation(self._validation_records())
             if settings.candidates > 1 and task.ranker and task.ranker.weights:
                 with on_screen():

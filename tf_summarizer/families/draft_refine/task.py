@@ -104,7 +104,7 @@ class DraftRefineTask(GeneratingTask[DraftRefine, DraftRefineModel]):
 
     @functools.cached_property
     def _fill_in(self) -> Callable[..., list[tf.Tensor]]:
-        """For the policy gradient: the targets with their masked positions sampled, and filled greedily."""
+        """For the policy gradient: the targets with their masked positions sampled, or filled greedily."""
         model, ctx = self.model, Context()
         reserved = reserved_bias(self.special_tokens.reserved, model.vocabulary)
 
@@ -112,12 +112,13 @@ class DraftRefineTask(GeneratingTask[DraftRefine, DraftRefineModel]):
             positions = self.prepare({"target": target, "seed": seeds}, ctx)["positions"]
             reading = model.read(source, ctx)
             logits = model.logits(reading, model.refine(reading, target, positions, ctx), ctx) + reserved
-            draws = uniform_by_row(seeds, self.config.data.max_target_length, stream=1)
-            draws = tf.gather(draws, tf.minimum(positions, tf.shape(draws)[1] - 1), batch_dims=1)
-            choices = (
-                sample(logits, tf.reshape(draws, [-1]), Settings(max_length=1)),
-                tf.argmax(logits, 1, tf.int32),
-            )
+            choices = []
+            for stream in range(1, self.options.policy_samples + 1):
+                draws = uniform_by_row(seeds, self.config.data.max_target_length, stream)
+                draws = tf.gather(draws, tf.minimum(positions, tf.shape(draws)[1] - 1), batch_dims=1)
+                choices.append(sample(logits, tf.reshape(draws, [-1]), Settings(max_length=1)))
+            if len(choices) == 1:
+                choices.append(tf.argmax(logits, 1, tf.int32))
             rows = tf.range(tf.size(positions)) // tf.shape(positions)[1]
             places = tf.stack([rows, tf.reshape(positions, [-1])], 1)
             return [

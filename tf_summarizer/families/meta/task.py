@@ -32,6 +32,7 @@ from tf_summarizer.training.stages import Stage
 Offsets = dict[str, tf.Tensor]  # adapted weights minus the shared ones, by name
 _BETAS, _EPSILON = (0.9, 0.999), 1e-8
 _OFFSET = "offset/"
+_MOST_TO_ADAPT_ON = 32  # they make one batch
 
 
 class MetaTask(Task[Meta, keras.Model]):
@@ -162,6 +163,10 @@ class MetaTask(Task[Meta, keras.Model]):
             return EvaluationSetup(self._learner, [])
         if support is None:
             support, records = self._split(records)
+        elif len(support) > _MOST_TO_ADAPT_ON:
+            raise InputError(
+                f"Meta adapts on at most {_MOST_TO_ADAPT_ON} rows at once, not {len(support):,}. Use adapt."
+            )
         return EvaluationSetup(self._learner, records, functools.partial(self._adapted_to, support))
 
     def _split(self, records: Sequence[Record]) -> tuple[Sequence[Record], Sequence[Record]]:

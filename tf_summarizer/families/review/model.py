@@ -1,4 +1,4 @@
-"""User and item vectors, and the generators that write from them."""
+"""The generators that write a review from user and item vectors."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tf_summarizer.context import Context
 from tf_summarizer.families.review.spec import ReviewGenerator
+from tf_summarizer.families.review.vectors import Vectors
 from tf_summarizer.models.backbones import backbone_class
 from tf_summarizer.models.backbones.gpt2 import Gpt2
 from tf_summarizer.models.layers import Dense, Embedding, Layer, Norm
@@ -14,25 +15,6 @@ from tf_summarizer.models.network import Network
 from tf_summarizer.models.recurrent import Gru, unroll
 from tf_summarizer.models.roles import declare
 from tf_summarizer.models.stacks import Cache
-
-
-class Vectors(Layer):
-    """A vector for each user and each item, which together predict a review's words."""
-
-    def __init__(self, users: int, items: int, size: int, vocabulary: int) -> None:
-        super().__init__("vectors", 2 * size)
-        self.users, self.items = (
-            Embedding("vectors.users", max(users, 1), size),
-            Embedding("vectors.items", max(items, 1), size),
-        )
-        self.to_words = Dense("vectors.to_words", 2 * size, vocabulary)
-        declare(self, group="vectors")
-
-    def call(self, ids: tf.Tensor, *, ctx: Context) -> tf.Tensor:
-        """A user's and an item's row [B, 2] to both vectors [B, 2 * size]. An unknown one (-1) is zero."""
-        known = tf.cast(ids >= 0, ctx.dtype)
-        tables = enumerate((self.users, self.items))
-        return tf.concat([table(ids[:, side], ctx=ctx) * known[:, side, None] for side, table in tables], 1)
 
 
 class GruGenerator(Layer):
@@ -165,7 +147,7 @@ class ReviewModel(Network):
     ) -> None:
         super().__init__("review", architecture=architecture, options=options, users=users, items=items)
         self.vocabulary, conditioned = architecture["vocab_size"], options.conditioning != "none"
-        self.vectors = Vectors(users, items, options.vector_size, self.vocabulary) if conditioned else None
+        self.vectors = Vectors(users, items, options, self.vocabulary) if conditioned else None
         self.max_length, self.to_latent = None, None
         if architecture["model_type"] == "gru":
             self.decoder: GruGenerator | Gpt2 = GruGenerator(self.vocabulary, architecture["n_embd"], options)

@@ -34,6 +34,9 @@ class ReviewGenerator(LatentDecoder):
         "attention", "How a GRU mixes user and item. GPT-2 takes both as its latent. `none` ignores them."
     )
     aspects: int = key(20, "Aspects, for `aspect`.", least=1)
+    vector_method: Literal["bag_of_words", "autoencoders"] = key(
+        "bag_of_words", "How stage one learns the vectors.", architecture=True
+    )
     vector_size: int = key(32, "Numbers in a user's or an item's vector.", least=1)
     vector_epochs: float = key(4.0, "Passes over the data in stage one, which learns the vectors.", above=0)
     vector_learning_rate: float = key(0.01, "Stage one's peak rate.", above=0)
@@ -61,6 +64,7 @@ class ReviewSpec(Spec[ReviewGenerator]):
     def fitted_to_data(
         self, pretrained: Pretrained, config: Config, sample: Sequence[Record], records: Iterable[Record]
     ) -> Pretrained:
+        self._warn_of_unused_keys(pretrained.architecture["model_type"] == "gru")
         if pretrained.stats.users is None or pretrained.stats.items is None:
             users, items = set(), set()
             for record in records:
@@ -75,6 +79,20 @@ class ReviewSpec(Spec[ReviewGenerator]):
                 100 * new / len(sample),
             )
         return pretrained
+
+    def _warn_of_unused_keys(self, is_gru: bool) -> None:
+        options, usual = self.options, ReviewGenerator()
+        mode, of_vectors = options.conditioning, [name for name in vars(usual) if name.startswith("vector_")]
+        for applies, names, reason in (
+            (is_gru, ("latent_size", "injection", "freeze_words"), "with a GRU"),
+            (not is_gru and mode != "none", ("conditioning",), "with GPT-2"),
+            (not is_gru or mode != "aspect", ("aspects",), "without a GRU's conditioning=aspect"),
+            (mode == "none", (*of_vectors, "unknown_rate"), "with conditioning=none"),
+            (mode == "none" and not is_gru, ("latent_size", "injection"), "with conditioning=none"),
+        ):
+            for name in names:
+                if applies and getattr(options, name) != getattr(usual, name):
+                    log.warning("model.%s does nothing %s. Leave it out.", name, reason)
 
     def inherit(self, part: str, earlier: EarlierRun, config: Config, sample: Sequence[Record]) -> Pretrained:
         if part != "decoder":

@@ -18,45 +18,18 @@ from tf_summarizer.evaluation.bleu import bleu
 from tf_summarizer.families.generation import GeneratingTask
 from tf_summarizer.families.review.model import ReviewModel
 from tf_summarizer.families.review.spec import ReviewGenerator
+from tf_summarizer.families.review.vectors import StageOne
 from tf_summarizer.models.backbones.gpt2 import Gpt2
 from tf_summarizer.models.roles import trainable_groups
-from tf_summarizer.objectives.likelihood import count_tokens, left_to_right
+from tf_summarizer.objectives.likelihood import left_to_right
 from tf_summarizer.objectives.outputs import Outputs
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.results import OnProgress, Result
-from tf_summarizer.training.loss import Batch, Term
+from tf_summarizer.training.loss import Batch
 from tf_summarizer.training.meter import LossMeter
 from tf_summarizer.training.stages import Stage
 
 _SIDES = ("user", "item")
-
-
-class _BagOfWords:
-    """Stage one's loss: predict a review's tokens, in any order, from its user's and its item's vectors."""
-
-    rows_at_once: int | None = None
-
-    def __init__(self, model: ReviewModel) -> None:
-        self.model: Any = model
-
-    def host_inputs(self, fields: Batch) -> dict[str, Any]:
-        return {}
-
-    def prepare(self, batch: Batch, ctx: Context) -> Batch:
-        return batch
-
-    def counts(self, batch: Batch) -> dict[str, tf.Tensor]:
-        return {"target_tokens": count_tokens(batch["target"][:, 1:])}
-
-    def losses(self, batch: Batch, ctx: Context) -> dict[str, Term]:
-        vectors, labels = self.model.vectors, batch["target"][:, 1:]
-        logits = tf.cast(vectors.to_words(vectors(batch["source"], ctx=ctx), ctx=ctx), tf.float32)
-        likelihoods = tf.gather(tf.nn.log_softmax(logits), tf.maximum(labels, 0), batch_dims=1)
-        return {
-            "bag_of_words": Term(
-                -tf.reduce_sum(tf.where(labels >= 0, likelihoods, 0.0)), "target_tokens", 1.0
-            )
-        }
 
 
 class ReviewTask(GeneratingTask[ReviewGenerator, ReviewModel]):
@@ -83,9 +56,9 @@ class ReviewTask(GeneratingTask[ReviewGenerator, ReviewModel]):
 
     def stages(self, examples: Sequence[Example], lengths: np.ndarray, update_size: int) -> list[Stage]:
         options, groups = self.options, trainable_groups(self.model)
-        vectors = groups.pop("vectors", None)
+        groups.pop("vectors", None)
         writing = Stage(self, groups, self.config.train, examples, lengths)
-        if vectors is None or self.pretrained.trained:
+        if self.model.vectors is None or self.pretrained.trained:
             return [writing]
         train = dataclasses.replace(
             self.config.train,
@@ -96,10 +69,9 @@ class ReviewTask(GeneratingTask[ReviewGenerator, ReviewModel]):
             groups={},
         )
         steps = math.ceil(options.vector_epochs * math.ceil(len(examples) / update_size))
-        return [
-            Stage(_BagOfWords(self.model), {"vectors": vectors}, train, examples, lengths, steps),
-            writing,
-        ]
+        loss = StageOne(self.model.vectors)
+        first = Stage(loss, {"vectors": loss.weights()}, train, examples, lengths, steps)
+        return [dataclasses.replace(first, finish=functools.partial(loss.finish, examples)), writing]
 
     def prepare(self, batch: Batch, ctx: Context) -> Batch:
         hidden = uniform_by_row(batch["seed"], 2) < (self.options.unknown_rate if ctx.training else 0.0)
