@@ -101,7 +101,10 @@ def test_half_precision_is_close(family, two_updates):
 
 @pytest.fixture(scope="module")
 def finished(family, configure, tmp_path_factory):
-    config = configure("train.max_steps=10", "monitor.keep_best=2")
+    # After ten updates, a VAE may well find the empty text likeliest.
+    config = configure(
+        "train.max_steps=10", "monitor.keep_best=2", *["decode.min_length=2"] * (family == "vae")
+    )
     return config, tfs.fit(config, tmp_path_factory.mktemp(family) / "run")
 
 

@@ -124,10 +124,6 @@ class Task(abc.ABC, Generic[Options, Model]):
         self, records: Sequence[Record] | None = None, support: Sequence[Record] | None = None
     ) -> EvaluationSetup:
         """A task that adapts does so on `support`, or else on some `records`, which are then not scored."""
-        if support is not None:
-            raise InputError(
-                f"Only Meta adapts while it is scored. Run adapt on this {self.spec.name} first."
-            )
         return EvaluationSetup(self, records or [])
 
     def check_decode(self, decode: Decode) -> None:

@@ -96,6 +96,10 @@ class Run:
     ) -> Evaluation:
         task = self._task
         if adapt_on is not None:
+            if task.for_evaluation().task is task:
+                raise InputError(
+                    f"Only Meta adapts while it is scored. Run adapt on this {task.spec.name} first."
+                )
             rows = self._validation_records() if data is None else self._read(data)
             setup = task.for_evaluation(rows, self._read(adapt_on))
         elif data is None:
