@@ -165,6 +165,7 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(contenders(False))}")
     parser.add_argument("--repeats", type=int, default=3, help="turns for each contender")
     parser.add_argument("--job-repeats", type=int, default=1, help="runs of each whole job")
+    parser.add_argument("--without", nargs="+", default=(), help="leave out contenders with such a word")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         for split in ("train", "val", "test"):
@@ -174,10 +175,15 @@ def main() -> None:
         speeds = {name: turns[-1]["flops"] / turns[-1]["seconds"] for name, turns in peaks.items()}
         chosen = contenders(bfloat16=speeds["PyTorch bfloat16"] > speeds["PyTorch float32"] / 2)
         for name in options.names or chosen:
+            commands = {
+                label: command
+                for label, command in chosen[name].items()
+                if not any(word in label for word in options.without)
+            }
             if name == "job":
-                results = whole_jobs(chosen[name], folder, options.job_repeats)
+                results = whole_jobs(commands, folder, options.job_repeats)
             else:
-                results = peaks if name == "peak" else take_turns(chosen[name], folder, options.repeats)
+                results = peaks if name == "peak" else take_turns(commands, folder, options.repeats)
             print(f"### {name}\n", *table(results), "", sep="\n", flush=True)
 
 
