@@ -26,6 +26,7 @@ def make(family, folders, files, *overrides):
             ),
             ["reward"],
         ),
+        ("draft_refine", ("model.refine_samples=4",), ["reward", "refine_reward"]),
         ("draft_refine", ("model.refine_samples=4", "model.policy_samples=2"), ["reward", "refine_reward"]),
     ],
 )
@@ -74,9 +75,7 @@ def test_each_sample_is_weighted_by_its_own_advantage(count, folders, files):
     assert 100 * rewards[number] == pytest.approx(
         tfs.score(*texts, bertscore_model=folders["bert"])["bertscore"], abs=1e-3
     )
-    assert (
-        float(terms["policy"].total) == pytest.approx(expected, rel=1e-4, abs=1e-5) and abs(expected) > 1e-3
-    )
+    assert float(terms["policy"].total) == pytest.approx(expected, rel=1e-4) and abs(expected) > 1e-3
     assert (terms["policy"].weight, terms["nll"].weight) == (0.25, 0.75)
     assert ("greedy_reward" in terms) == (count == 1)
 

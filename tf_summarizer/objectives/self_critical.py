@@ -72,6 +72,7 @@ class SelfCritical:
         gaps = rewards[:, :, None] - rewards[:, None]  # exactly zero where texts tie
         advantages = tf.reduce_sum(gaps, 2) / max(self.samples - 1, 1)
         for number, texts in enumerate(tf.unstack(batch[f"{self.prefix}samples"], self.samples, 2)):
+            # The first has no number, so that a run saved with one sample resumes with the same dropout.
             logits, labels, rows, weights = outputs[self.output](texts, ctx.fork(f"sample{number or ''}"))
             advantage = tf.gather(advantages[:, number], rows)
             losses.append(tf.reduce_sum(advantage * (weights * token_nll(logits, labels))))

@@ -9,6 +9,7 @@ import tensorflow as tf
 from tf_summarizer.context import Context
 from tf_summarizer.data.batching import chunks, pad
 from tf_summarizer.data.cache import Example
+from tf_summarizer.families.generation import IDS
 from tf_summarizer.families.review.spec import ReviewGenerator
 from tf_summarizer.models.layers import Dense, Embedding, Layer, Norm
 from tf_summarizer.models.recurrent import Gru, unroll
@@ -146,8 +147,7 @@ class StageOne:
         """
         if (autoencoders := self._vectors.autoencoders) is None:
             return
-        signature = [tf.TensorSpec([None, None], tf.int32)]
-        encode = tf.function(lambda ids: autoencoders.codes(ids, Context()), signature, autograph=False)
+        encode = tf.function(lambda ids: autoencoders.codes(ids, Context()), [IDS], autograph=False)
         tables = [each.table for each in (self._vectors.users, self._vectors.items)]
         sums, counts = (
             [np.zeros(each.shape) for each in tables],
