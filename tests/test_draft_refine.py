@@ -147,3 +147,11 @@ def test_gradient_checkpointing_repeats_the_dropout_masks(make):
         )
     assert float(terms["nll"].total) != pytest.approx(totals(task, batch)["nll"], rel=1e-4)
     np.testing.assert_allclose(*found, atol=1e-4)
+
+
+def test_tied_words_give_the_logits_of_an_output_layer_that_copies_them(make):
+    own, tied = (make(f"model.tie_words={value}") for value in ("false", "true"))
+    batch = batch_of(own.encode(support.rows(2)))
+    np.testing.assert_allclose(tied.model(batch), own.model(batch), atol=1e-6)
+    names = [{variable.name for variable in task.model.weights} for task in (own, tied)]
+    assert names[0] ^ names[1] == {"decoder.head.table"}

@@ -24,7 +24,7 @@ from tf_summarizer.models.stock_layers import seeded_dropout
 CASES = {name: (name,) for name in support.FAMILIES} | {
     "bart with adapters": ("seq2seq", "model.pretrained={bart}", "model.adapter_size=4"),
     "lstm head": ("extractive", "model.head=lstm"),
-    "translation": ("draft_refine", "model.translate=true", "model.copy=false"),
+    "translation": ("draft_refine", "model.translate=true", "model.copy=false", "model.tie_words=true"),
     "reviews by gpt2": ("review", "model.pretrained={gpt2}", "model.size=none"),
 }
 

@@ -1,4 +1,6 @@
+import math
 import random
+from collections import Counter
 
 import pytest
 
@@ -6,10 +8,15 @@ import tf_summarizer as tfs
 from tests import support
 from tf_summarizer.data.sentences import split_sentences, without_unfinished_sentence
 from tf_summarizer.evaluation.unsupported import unsupported
+from tf_summarizer.families.extracts import Extractor, summary_chances
 from tf_summarizer.families.long_documents import LongDocuments
 from tf_summarizer.results import Result
 
 ROOM = 512
+
+
+def count_words(texts):
+    return [len(text.split()) for text in texts]
 
 
 def summarize(document, mode, summary_of):
@@ -29,7 +36,7 @@ def summarize(document, mode, summary_of):
             for words in read
         ]
 
-    reader = LongDocuments(lambda texts: [len(text.split()) for text in texts], ROOM, write)
+    reader = LongDocuments(Extractor(count_words, ROOM), write)
     return reader.summarize([{"id": "1", "document": document}], mode, lambda _: None)[0], shown
 
 
@@ -114,12 +121,59 @@ def test_names_and_numbers_that_the_source_lacks_are_flagged():
     assert unsupported(summary, source) == ["NASA", "Maria Gomez", "12", "Paris", "3.6"]
 
 
-@pytest.mark.parametrize("family", ["seq2seq", "causal_lm", "presumm"])
-def test_training_reads_the_extract_that_decoding_will(family, folders, files, monkeypatch):
+def test_chances_are_smoothed_shares_and_a_rare_word_has_none_of_its_own():
+    rows = [{"document": "cost um", "summary": "costs"}] * 5 + [{"document": "um tiger", "summary": "tiger"}]
+    # Of 12 words read, 6 were kept, so the usual chance is a half.
+    assert summary_chances(rows, "en") == pytest.approx({"": 0.5, "cost": 6 / 7, "um": 1 / 8})
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_selection_equals_scoring_every_sentence_in_every_round(seed):
+    generator, vocabulary = random.Random(seed), [f"w{index}" for index in range(40)]
+    chances = {word: generator.random() for word in ["", *vocabulary[:30]]}
+    rows = [generator.sample(vocabulary, generator.randint(2, 9)) for _ in range(60)]
+    worth = {
+        word: chances.get(word, chances[""]) * math.sqrt(count) * math.log(60 / count)
+        for word, count in Counter(word for row in rows for word in row).items()
+    }
+    kept, left = [], 50
+    while fitting := [row for row in rows if len(row) <= left and row not in kept]:
+        kept.append(max(fitting, key=lambda row: sum(map(worth.get, row)) / (len(row) + 5)))
+        worth |= {word: worth[word] / 5 for word in kept[-1]}
+        left -= len(kept[-1])
+    text, unread = Extractor(count_words, 50, "en", chances).extract(
+        [(" ".join(row), len(row)) for row in rows], "select"
+    )
+    assert text.split() == [word for row in rows if row in kept for word in row]
+    assert unread == sum(map(len, rows)) - len(text.split())
+
+
+def test_a_run_learns_what_to_select_and_keeps_it(folders, files, tmp_path):
+    rows = [
+        {"document": f"{filler(count)} The flood came.", "summary": "flood came"} for count in range(60, 66)
+    ]
+    config = support.config("seq2seq", folders, files, "data.long_documents=select", "train.max_steps=1")
+    tfs.fit(config, tmp_path, train=rows, validation=rows[:2])
+    task = tfs.load_run(tmp_path)._task
+    new = [{"document": f"{filler(70)} The flood came. {filler(9)}"}]
+    assert "The flood came." in task._extracts(new, task.config.decode.long_documents)[0]["document"]
+    assert "The flood came." not in task._extracts(new, "extract")[0]["document"]
+
+
+def test_a_model_that_has_not_learned_to_select_says_so(folders, files):
+    run = tfs.Run(support.new_task(support.config("seq2seq", folders, files)))
+    with pytest.raises(tfs.InputError, match=r"Train it with data\.long_documents=select"):
+        run.summarize("red river", long_documents="select")
+
+
+@pytest.mark.parametrize(
+    ("family", "mode"), [("seq2seq", "extract"), ("causal_lm", "select"), ("presumm", "select")]
+)
+def test_training_reads_the_extract_that_decoding_will(family, mode, folders, files, monkeypatch):
     rows = [{"document": filler(count), "summary": "red"} for count in (2, 60, 90)]
     plain, task = (
-        support.new_task(support.config(family, folders, files, f"data.long_documents={mode}"))
-        for mode in ("truncate", "extract")
+        support.new_task(support.config(family, folders, files, f"data.long_documents={each}"))
+        for each in ("truncate", mode)
     )
     records, read = tfs.read_records(rows), []
 

@@ -240,3 +240,12 @@ def test_a_log_that_cannot_be_written_warns_once(tmp_path, capsys):
     with in_file(tmp_path / "absent/train.log"):
         toy.run_loop(tmp_path, 4)
     assert capsys.readouterr().err.count("train.log cannot be written") == 1
+
+
+def test_a_resumed_run_is_pulled_toward_the_same_start(tmp_path):
+    def last_loss(name, stops, pull):
+        for total in stops:
+            toy.run_loop(tmp_path / name, total, pull_to_start=pull, schedule="constant", warmup_steps=0)
+        return support.metrics(tmp_path / name, "train")[-1]["loss"]
+
+    assert last_loss("resumed", (4, 8), 5.0) == last_loss("whole", (8,), 5.0) != last_loss("free", (8,), 0.0)

@@ -233,3 +233,19 @@ def test_the_adapt_command_adds_adapters_to_any_run(trained, files, tmp_path, ca
 def test_a_published_model_is_never_given_a_random_head(folders):
     with pytest.raises(tfs.InputError, match="only a model that already writes works without training"):
         tfs.load_pretrained(folders["bert"], overrides=["model=PreSumm"])
+
+
+def test_bands_keep_an_episode_to_one_length_and_one_style():
+    kinds = [(length, copies) for length in (3, 9) for copies in (False, True)] * 4
+    examples = [
+        {"source": np.arange(10), "target": np.arange(length) + 50 * (not copies), "corpus": np.array([0])}
+        for length, copies in kinds
+    ]
+
+    def kinds_by_episode(*bands):
+        episodes = Episodes(examples, 2, 2, 0, *bands)
+        return [{kinds[index] for index in np.concatenate(episodes.members(number))} for number in range(8)]
+
+    assert kinds_by_episode(2, 2) == [{kind} for kind in kinds[:4]] * 2
+    assert max(map(len, kinds_by_episode(1, 1))) > 1
+    assert all(len(Episodes(examples, 2, 2, 0, 50, 50).members(number)[0]) == 2 for number in range(8))

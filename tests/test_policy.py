@@ -46,14 +46,15 @@ def test_the_reward_rises_under_this_loss_alone(family, options, rewards, folder
     assert steps[0]["loss"] == pytest.approx(steps[0]["policy"] + steps[0].get("refine_policy", 0), abs=1e-6)
 
 
-@pytest.mark.parametrize("count", [1, 3])
-def test_each_sample_is_weighted_by_its_own_advantage(count, folders, files):
+@pytest.mark.parametrize(("count", "temperature"), [(1, 1.0), (3, 0.5)])
+def test_each_sample_is_weighted_by_its_own_advantage(count, temperature, folders, files):
     task = make(
         "seq2seq",
         folders,
         files,
         "model.policy_weight=0.25",
         f"model.policy_samples={count}",
+        f"model.policy_temperature={temperature}",
         "model.reward=bertscore",
         f"monitor.bertscore_model={folders['bert']}",
     )
@@ -69,7 +70,9 @@ def test_each_sample_is_weighted_by_its_own_advantage(count, folders, files):
         for number, padded in enumerate(samples.T):
             sample = padded[padded >= 0]
             logits = task.model({"source": example["source"][None], "target": sample[None, :-1]})[0]
-            likelihood = tf.nn.log_softmax(logits).numpy()[range(len(sample) - 1), sample[1:]].sum()
+            likelihood = (
+                tf.nn.log_softmax(logits / temperature).numpy()[range(len(sample) - 1), sample[1:]].sum()
+            )
             expected -= (rewards[number] - np.delete(rewards, number).mean()) * likelihood / count
     texts = [task.tokenizer.decode(ids) for ids in (sample, example["target"])]
     assert 100 * rewards[number] == pytest.approx(
@@ -98,3 +101,12 @@ def test_the_update_does_not_depend_on_the_split(folders, files):
         results.append(trainer.steps(1)[0])
     assert results[0] == pytest.approx(results[1], rel=1e-4)
     assert results[0]["policy"] and results[0]["refine_policy"]
+
+
+def test_cold_samples_are_the_greedy_text_in_both_stages(folders, files):
+    task = make("draft_refine", folders, files, "model.policy_weight=1", "model.policy_temperature=1e-6")
+    examples = task.encode(support.rows(3))
+    fields = MicroBatcher(3).collate(examples, [1, 2, 3], examples[0])["fields"]
+    for objective in task.objectives(training=True)[1::2]:
+        sampled, greedy = objective.propose(fields)
+        np.testing.assert_array_equal(sampled, greedy)

@@ -39,6 +39,7 @@ def gradient_by_hand(weights, examples):
     "split",
     [
         {"batch_size": 12},
+        {"batch_size": 6, "replicas": 2, "pull_to_start": 4.0},
         {"batch_size": 4, "gradient_accumulation_steps": 3},
         {"batch_size": 6, "replicas": 2},
         {"batch_size": 2, "gradient_accumulation_steps": 3, "replicas": 2},
@@ -52,6 +53,7 @@ def test_updates_equal_adamw_worked_by_hand(split):
         data, 6, clip_norm=0.2, warmup_steps=2, weight_decay=0.1, epsilon=1e-2, groups=groups, **split
     )
     weights = {name: values.astype(np.float64) for name, values in trainer.weights().items()}
+    start, pull = dict(weights), split.get("pull_to_start", 0)
     means, squares = (dict.fromkeys(weights, 0.0) for _ in range(2))
     rates = {"encoder": [0.025, 0.05, 0.05, 0.0375, 0.025, 0.0125], "decoder": [0.02] * 6}
     for step, logged in enumerate(trainer.steps(6)):
@@ -73,6 +75,7 @@ def test_updates_equal_adamw_worked_by_hand(split):
                 / (np.sqrt(squares[name] / (1 - 0.999 ** (step + 1))) + 1e-2)
             )
             decay = {"encoder": 0.1, "decoder": 0.5}[group] if name.endswith("kernel") else 0
+            weights[name] = weights[name] - rates[group][step] * pull * (weights[name] - start[name])
             weights[name] = weights[name] - rates[group][step] * (move + decay * weights[name])
     for variable in trainer.objective.model.weights:
         for copy in trainer.devices.strategy.experimental_local_results(variable.value):

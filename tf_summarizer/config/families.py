@@ -108,6 +108,7 @@ class Rewarded(Family):
         least=1,
         most=32,
     )
+    policy_temperature: float = key(1.0, "Below 1, those samples stay nearer the likeliest text.", above=0)
 
     def _without_noise(self) -> Self:
         return dataclasses.replace(super()._without_noise(), policy_weight=0.0)

@@ -43,8 +43,8 @@ class Data(Section):
     language: str = key("en", "The text's ISO 639 code, such as `de`, for splitting sentences and stemming.")
     max_source_length: int = key(Fallback(512), "Tokens read of a document, markers included.", least=4)
     max_target_length: int = key(Fallback(128), "Tokens learned of a summary, markers included.", least=3)
-    long_documents: Literal["truncate", "extract"] = key(
-        "truncate", "What training reads of a longer document: its start, or its most central sentences."
+    long_documents: Literal["truncate", "extract", "select"] = key(
+        "truncate", "What training reads of a longer document: its start, central sentences, or learned ones."
     )
     extend_vocabulary: bool = key(
         True, "Add tokens for the training data's characters that the model lacks.", resumable=True
@@ -100,6 +100,7 @@ class Train(Section):
     schedule: Schedule = key("linear", "After warm-up: fall to zero, fall as 1/sqrt(step), or stay.")
     warmup_steps: int | None = key(None, "Updates of linear warm-up. Unset: 5% of the run.", least=0)
     weight_decay: float = key(0.0, "AdamW's decay. Biases and norms never decay.", least=0)
+    pull_to_start: float = key(0.0, "A decay of every weight toward its value at step 0.", least=0)
     beta1: float = key(0.9, "Adam's first-moment decay.", least=0, below=1)
     beta2: float = key(0.999, "Adam's second-moment decay.", least=0, below=1)
     epsilon: float = key(1e-8, "Adam's epsilon.", above=0)
@@ -251,7 +252,7 @@ class Decode(Section):
         None, "Sentences in an extract or a baseline. Unset: as the references, up to 3.", least=1
     )
     num_responses: int = key(10, "Responses that `Dialog` samples for each context.", least=1)
-    long_documents: Literal["truncate", "chunk", "extract"] | None = key(
+    long_documents: Literal["truncate", "chunk", "extract", "select"] | None = key(
         None,
         "What to do past `data.max_source_length`. Unset: `chunk` for `Extractive`, or else as `data`'s.",
     )

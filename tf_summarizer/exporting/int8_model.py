@@ -15,7 +15,13 @@ from tf_summarizer.data.prompts import framed
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.tokenizer import Encoded
 from tf_summarizer.errors import InputError
-from tf_summarizer.families.predicting import at_any_length, for_each_record, tokens_added
+from tf_summarizer.families.predicting import (
+    at_any_length,
+    check_long_documents,
+    extractor_for,
+    for_each_record,
+    tokens_added,
+)
 from tf_summarizer.families.registry import spec_of
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.results import OnProgress, Result
@@ -94,6 +100,7 @@ class Int8Model:
     def resolve(self, decode: Decode) -> Decode:
         decode = self.spec.resolve(dataclasses.replace(self.config, decode=decode), self.pretrained).decode
         check_decode(decode, self._is_causal)
+        check_long_documents(decode, self.pretrained)
         source, target = self.config.data.max_source_length, decode.max_length or 0
         needed, has = source + target if self._is_causal else max(source, target), self.pretrained.max_length
         if needed > has and self.pretrained.architecture["model_type"] not in ("t5", "mt5"):
@@ -175,7 +182,7 @@ class Int8Model:
         if attention:
             raise InputError("A CTranslate2 model gives no attention. Use the run that it came from.")
         write = functools.partial(self._write, decode)
-        whole = at_any_length(
-            write, self._sources, functools.partial(tokens_added, self.tokenizer), self.config, decode
-        )
+        count = functools.partial(tokens_added, self.tokenizer)
+        extractor = functools.partial(extractor_for, self._sources, count, self.config, self.pretrained)
+        whole = at_any_length(write, extractor, self.config.data.language, decode)
         return for_each_record(whole, records, decode, self.tokenizer, on_progress)

@@ -25,7 +25,8 @@ from tf_summarizer.decoding.search import Found, cache_slots, search
 from tf_summarizer.decoding.uncached import Uncached
 from tf_summarizer.errors import InputError
 from tf_summarizer.families.drafting import Sources, draw_drafts, explained, unpadded
-from tf_summarizer.families.predicting import at_any_length, long_document_reader, tokens_added
+from tf_summarizer.families.extracts import Extractor
+from tf_summarizer.families.predicting import at_any_length, check_long_documents, extractor_for, tokens_added
 from tf_summarizer.families.spec import Options, Spec
 from tf_summarizer.families.task import Model, Task
 from tf_summarizer.hardware import compute_dtype, unscaled_dtype
@@ -104,6 +105,7 @@ class GeneratingTask(Task[Options, Model]):
             raise InputError(
                 f"decode.long_documents={decode.long_documents} is for summarizers. Use truncate."
             )
+        check_long_documents(decode, self.pretrained)
 
     def _sources(self, records: Sequence[Record]) -> list[Encoded]:
         texts = [self.prefix + record["document"] for record in records]
@@ -116,15 +118,22 @@ class GeneratingTask(Task[Options, Model]):
         rows = self.target_tokenizer.split([record["summary"] for record in records])
         return [np.array([*opening, *ids[:room], special.end], np.int32) for ids in rows]
 
-    def _as_trained_on(self, records: Sequence[Record]) -> Sequence[Record]:
-        """With `data.long_documents` followed. Truncation is left to `_sources`."""
-        if self.config.data.long_documents == "truncate":
+    def _extractor(self) -> Extractor:
+        return extractor_for(self._sources, self._count_tokens, self.config, self.pretrained)
+
+    def _extracts(self, records: Sequence[Record], mode: str | None) -> Sequence[Record]:
+        """What a mode that keeps some sentences leaves of them. Truncation is left to `_sources`."""
+        if mode not in ("extract", "select"):
             return records
-        reader = long_document_reader(lambda *_: [], self._sources, self._count_tokens, self.config)
-        return [reader.shorten(record, "extract", lambda _: None)[0] for record in records]
+        extractor = self._extractor()
+        return [
+            extractor.shorten(record, functools.partial(extractor.extract, mode=mode))[0]
+            for record in records
+        ]
 
     def encode(self, records: Sequence[Record]) -> list[Example]:
-        pairs = zip(self._sources(self._as_trained_on(records)), self._targets(records), strict=True)
+        sources = self._sources(self._extracts(records, self.config.data.long_documents))
+        pairs = zip(sources, self._targets(records), strict=True)
         return [{"source": source.ids, "target": target} for source, target in pairs]
 
     def counts(self, batch: Batch) -> dict[str, tf.Tensor]:
@@ -155,25 +164,33 @@ class GeneratingTask(Task[Options, Model]):
         return [
             Likelihood(train.label_smoothing, 1 - weight, output, prefix),
             SelfCritical(
-                propose, reward, weight, train.batch_size, width, output, prefix, options.policy_samples
+                propose,
+                reward,
+                weight,
+                train.batch_size,
+                width,
+                output,
+                prefix,
+                options.policy_samples,
+                options.policy_temperature,
             ),
         ]
 
     def _texts_to_reward(self, rows: dict[str, np.ndarray]) -> list[tf.Tensor]:
         """The policy gradient's texts for each row, from the one search, with no rules to help."""
-        source, config = rows["source"], self.config
+        source, config, options = rows["source"], self.config, cast(Rewarded, self.options)
         longest = min(config.decode.max_length or 0, config.data.max_target_length - 1)
         precision = unscaled_dtype(config.train.precision).name
         greedy = dataclasses.replace(
             config.decode._greedy(), max_length=longest, xla=False, precision=precision
         )
-        sampling = dataclasses.replace(Settings.of(greedy), temperature=1.0)
+        sampling = dataclasses.replace(Settings.of(greedy), temperature=options.policy_temperature)
         lengths = (source >= 0).sum(1, dtype=np.int32)
 
         def run(search: Callable[..., Found]) -> tf.Tensor:
             return search(source, lengths, rows["seed"]).tokens
 
-        if (count := cast(Rewarded, self.options).policy_samples) > 1:
+        if (count := options.policy_samples) > 1:
             together = self._traced_search(dataclasses.replace(sampling, drafts=count, seed=None))
             return tf.unstack(run(together), count, 1)
         searches = [self._traced_search(sampling), self.search(greedy)]
@@ -235,9 +252,7 @@ class GeneratingTask(Task[Options, Model]):
             found = dict(self._write(records, decode, on_progress, attention))
             return [found[index] for index in range(len(records))]
 
-        return at_any_length(write, self._sources, self._count_tokens, self.config, decode)(
-            records, on_progress
-        )
+        return at_any_length(write, self._extractor, self.config.data.language, decode)(records, on_progress)
 
     def _count_tokens(self, sentences: Sequence[str]) -> list[int]:
         return tokens_added(self.tokenizer, sentences)

@@ -7,8 +7,11 @@ from tf_summarizer.config import Config, Decode
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.sentences import without_unfinished_sentence
 from tf_summarizer.data.tokenizer import Encoded, Tokenizer
+from tf_summarizer.errors import InputError
 from tf_summarizer.evaluation.unsupported import unsupported
+from tf_summarizer.families.extracts import Extractor
 from tf_summarizer.families.long_documents import LongDocuments
+from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.results import OnProgress, Result
 
 Write = Callable[[Sequence[Record], OnProgress], list[Result]]
@@ -53,25 +56,26 @@ def tokens_added(tokenizer: Tokenizer, sentences: Sequence[str]) -> list[int]:
     return [len(ids) for ids in tokenizer.split([f" {sentence}" for sentence in sentences])]
 
 
-def long_document_reader(
-    write: Write,
+def extractor_for(
     sources: Callable[[Sequence[Record]], list[Encoded]],
     count_tokens: Callable[[Sequence[str]], list[int]],
     config: Config,
-) -> LongDocuments:
+    pretrained: Pretrained,
+) -> Extractor:
     room = config.data.max_source_length - len(sources([{"document": ""}])[0].ids)
-    return LongDocuments(count_tokens, room, write, config.data.language)
+    return Extractor(count_tokens, room, config.data.language, pretrained.stats.summary_chances)
 
 
-def at_any_length(
-    write: Write,
-    sources: Callable[[Sequence[Record]], list[Encoded]],
-    count_tokens: Callable[[Sequence[str]], list[int]],
-    config: Config,
-    decode: Decode,
-) -> Write:
+def check_long_documents(decode: Decode, pretrained: Pretrained) -> None:
+    if decode.long_documents == "select" and pretrained.stats.summary_chances is None:
+        raise InputError(
+            "This model has not learned what to select. Train it with data.long_documents=select, or use "
+            "decode.long_documents=extract."
+        )
+
+
+def at_any_length(write: Write, extractor: Callable[[], Extractor], language: str, decode: Decode) -> Write:
     """`write`, with `decode.long_documents` and `decode.whole_sentences` followed."""
-    language = config.data.language
 
     def trimming(records: Sequence[Record], on_progress: OnProgress) -> list[Result]:
         results = write(records, on_progress)
@@ -79,7 +83,7 @@ def at_any_length(
 
     if decode.long_documents == "truncate":
         return trimming
-    reader = long_document_reader(trimming, sources, count_tokens, config)
+    reader = LongDocuments(extractor(), trimming)
     return lambda records, on_progress: reader.summarize(records, str(decode.long_documents), on_progress)
 
 

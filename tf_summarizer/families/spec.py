@@ -8,6 +8,7 @@ from tf_summarizer.config import Config, Decode, Family, Group, Train
 from tf_summarizer.config.changes import check_same_shape
 from tf_summarizer.data.reading import Record
 from tf_summarizer.errors import InputError
+from tf_summarizer.families.extracts import summary_chances
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.pretrained.fetching import fetch
 from tf_summarizer.pretrained.model_types import first_position
@@ -79,7 +80,19 @@ class Spec(Generic[Options]):
         """All that a new run is built on, when it starts from no earlier run."""
         source = self.source_backbone(sample)
         both = dataclasses.replace(source, target=self.target_backbone(sample, source))
-        return self.fitted_to_data(both, config, sample, records)
+        return self.with_data_stats(both, config, sample, records)
+
+    def with_data_stats(
+        self, pretrained: Pretrained, config: Config, sample: Sequence[Record], records: Iterable[Record]
+    ) -> Pretrained:
+        """The family's own, and those that any family needs."""
+        if (
+            config.data.long_documents == "select"
+            and self.options._summarizes
+            and pretrained.stats.summary_chances is None
+        ):
+            pretrained = pretrained.with_stats(summary_chances=summary_chances(sample, config.data.language))
+        return self.fitted_to_data(pretrained, config, sample, records)
 
     # What it can inherit from an earlier run
 

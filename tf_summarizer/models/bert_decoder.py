@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tf_summarizer.context import Context
 from tf_summarizer.models.backbones.bert import Bert
-from tf_summarizer.models.layers import Embedding, sinusoids
+from tf_summarizer.models.layers import Embedding, Layer, sinusoids
 from tf_summarizer.models.network import Network
 from tf_summarizer.models.pointer import Pointer, mix, neighbours
 from tf_summarizer.models.roles import declare
@@ -34,14 +34,25 @@ class BertDecoder(Network):
     encoder: Bert
     output_bias: keras.Variable
 
-    def _add_decoder(self, block_config: BlockConfig, layers: int, vocabulary: int, copy: bool) -> None:
+    def _add_decoder(
+        self,
+        block_config: BlockConfig,
+        layers: int,
+        vocabulary: int,
+        copy: bool,
+        tied: Embedding | None = None,
+    ) -> None:
+        """With `tied`, that table is also the output layer, and only the bias is new."""
         self.width, self.vocabulary = block_config.width, vocabulary
         self.decoder = DecoderStack("decoder.blocks", block_config, layers)
-        self.head = Embedding("decoder.head", vocabulary, block_config.width)
-        self.output_bias = self.head.weight("bias", vocabulary)
+        self.head = tied or Embedding("decoder.head", vocabulary, block_config.width)
+        if tied:
+            self.head_bias = Layer("decoder.head", vocabulary)
+        new = self.head_bias if tied else self.head
+        self.output_bias = new.weight("bias", vocabulary)
         self.pointer = Pointer("decoder.pointer", block_config.width) if copy else None
-        declare(self.head, by_token=True)
-        declare(self.decoder, self.head, self.pointer, group="decoder")
+        declare(new, by_token=True)
+        declare(self.decoder, new, self.pointer, group="decoder")
 
     def read(self, source: tf.Tensor, ctx: Context) -> Reading:
         """Encode sources [B, S]."""

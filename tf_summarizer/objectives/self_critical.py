@@ -54,6 +54,7 @@ class SelfCritical:
     output: str = "decoder"  # a `TeacherForcing`
     prefix: str = ""  # before the names of its fields and terms
     samples: int = 1
+    temperature: float = 1.0  # that the samples were drawn at
 
     def host_inputs(self, fields: Batch) -> dict[str, np.ndarray]:
         """Decode and score, giving `samples` [B, width, samples] and all texts' `rewards` [B, texts]."""
@@ -75,7 +76,9 @@ class SelfCritical:
             # The first has no number, so that a run saved with one sample resumes with the same dropout.
             logits, labels, rows, weights = outputs[self.output](texts, ctx.fork(f"sample{number or ''}"))
             advantage = tf.gather(advantages[:, number], rows)
-            losses.append(tf.reduce_sum(advantage * (weights * token_nll(logits, labels))))
+            # The gradient is unbiased only under the distribution that the samples came from.
+            nll = token_nll(logits if self.temperature == 1 else logits / self.temperature, labels)
+            losses.append(tf.reduce_sum(advantage * (weights * nll)))
         terms = {
             "policy": Term(tf.add_n(losses) / self.samples, "target_tokens", self.loss_weight),
             "reward": Term(tf.reduce_sum(rewards[:, : self.samples]) / self.samples, "examples", None),

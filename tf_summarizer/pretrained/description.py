@@ -27,6 +27,7 @@ class DataStats:
     target_tokens: list[int] | None = None  # the token ids that the target language uses
     users: list[str] | None = None
     items: list[str] | None = None
+    summary_chances: dict[str, float] | None = None  # that a document's word is in its summary
 
 
 @dataclass(frozen=True)

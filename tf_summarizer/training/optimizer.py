@@ -69,6 +69,10 @@ class AdamW:
             for name, weight in self.weights.items()
             for moment in ("mean", "square")
         }
+        # Kept with the optimizer's state, so that a resumed run pulls toward the same point.
+        self._pull = train.pull_to_start
+        for name, weight in self.weights.items() if self._pull else ():
+            self.slots[f"{name}.start"] = tf.Variable(tf.zeros(weight.shape), trainable=False)
 
     def rates(self, update: int) -> dict[str, float]:
         return {name: settings.rate(update, self.total_steps) for name, settings in self.settings.items()}
@@ -93,9 +97,18 @@ class AdamW:
         for (name, weight), gradient in zip(self.weights.items(), gradients, strict=True):
             group = self._group_of[name]
             decay = self.settings[group].weight_decay
+            if self._pull:
+                self._pull_back(weight, self.slots[f"{name}.start"], rates[group])
             if decay and weight.shape.rank > 1:
                 tf.raw_ops.AssignSubVariableOp(resource=weight.handle, value=weight * (rates[group] * decay))
             mean, square = self.slots[f"{name}.mean"], self.slots[f"{name}.square"]
             tf.raw_ops.ResourceApplyAdam(
                 var=weight.handle, m=mean.handle, v=square.handle, grad=gradient, **shared[group]
             )
+
+    def _pull_back(self, weight: tf.Variable, start: tf.Variable, rate: tf.Tensor) -> None:
+        """The start is noted at the first update, since weights are loaded after the optimizer is made."""
+        noted = tf.where(tf.equal(self.updates, 0), weight, start)
+        tf.raw_ops.AssignVariableOp(resource=start.handle, value=noted)
+        share = tf.minimum(rate * self._pull, 1.0)
+        tf.raw_ops.AssignSubVariableOp(resource=weight.handle, value=(weight - noted) * share)

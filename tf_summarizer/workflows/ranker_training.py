@@ -32,7 +32,7 @@ def rows_to_learn_from(data: Any, task: Task, directory: RunDirectory) -> list[R
 def _judged(task: GeneratingTask, records: Sequence[Record]) -> tuple[list[Judged], np.ndarray]:
     """Each record's drafts, judged by the mean of ROUGE-1, 2 and L, and their ROUGE-1 [B, N]."""
     decode, language = task.config.decode, task.config.data.language
-    records, rows, rouge1 = task._as_trained_on(records), [], []
+    records, rows, rouge1 = task._extracts(records, decode.long_documents), [], []
     with progress_bar("Drafting for the ranker", len(records)) as bar:
         for indices, (_, drafts) in task.in_batches(records, task._sources(records), decode, task.drafts):
             for number, index in enumerate(indices):

@@ -75,5 +75,5 @@ def warm_start(config: Config, sample: Sequence[Record], records: Iterable[Recor
             f"Use model={name}, or another run."
         )
     _say_what_differs(before, config, part)
-    pretrained = spec.fitted_to_data(spec.inherit(part, earlier, config, sample), config, sample, records)
+    pretrained = spec.with_data_stats(spec.inherit(part, earlier, config, sample), config, sample, records)
     return WarmStart(pretrained, lambda: _read_part(directory.path, part, spec))

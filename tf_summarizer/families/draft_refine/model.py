@@ -45,8 +45,9 @@ class DraftRefineModel(BertDecoder):
         if self.frozen:
             freeze([*self.encoder.weights, *self.writer.weights])
         self.max_length = self.encoder.max_length
+        tied = self.writer.words if options.tie_words else None
         self._add_decoder(
-            self._decoder_config(), options.decoder_layers, self.writer.vocabulary, options.copy
+            self._decoder_config(), options.decoder_layers, self.writer.vocabulary, options.copy, tied
         )
         source_width = self.encoder.block_config.width
         self.bridge = (

@@ -34,6 +34,7 @@ class DraftRefine(Rewarded):
     decoder_feed_forward: int | None = key(
         None, "Inner size of a new decoder. Unset: the encoder's.", least=1
     )
+    tie_words: bool = key(False, "Use the target's word table as the output layer too.", architecture=True)
     copy: bool = key(True, "Let the decoder copy tokens from the source.")
     refine: bool = key(True, "Train and run the second stage.")
     refine_samples: int | None = key(

@@ -116,7 +116,13 @@ class DraftRefineTask(GeneratingTask[DraftRefine, DraftRefineModel]):
             for stream in range(1, self.options.policy_samples + 1):
                 draws = uniform_by_row(seeds, self.config.data.max_target_length, stream)
                 draws = tf.gather(draws, tf.minimum(positions, tf.shape(draws)[1] - 1), batch_dims=1)
-                choices.append(sample(logits, tf.reshape(draws, [-1]), Settings(max_length=1)))
+                choices.append(
+                    sample(
+                        logits,
+                        tf.reshape(draws, [-1]),
+                        Settings(1, temperature=self.options.policy_temperature),
+                    )
+                )
             if len(choices) == 1:
                 choices.append(tf.argmax(logits, 1, tf.int32))
             rows = tf.range(tf.size(positions)) // tf.shape(positions)[1]

@@ -29,6 +29,8 @@ class Meta(Family):
     prefix: str | None = key(None, "Text put before each document. Unset: the model's own.")
     support_size: int = key(4, "Examples that an episode adapts on.", least=1)
     query_size: int = key(4, "Other examples that it is then judged on.", least=1)
+    length_bands: int = key(1, "Tasks to split each corpus into, by the summaries' length.", least=1)
+    style_bands: int = key(1, "Tasks to split each of those into, by how much the summaries copy.", least=1)
     inner_steps: int = key(4, "Updates on the support set.", least=1)
     inner_optimizer: Literal["adam", "sgd"] = key("adam", "Their rule. Its state is new in each episode.")
     inner_learning_rate: float = key(1e-3, "Their rate.", above=0)

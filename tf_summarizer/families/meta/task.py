@@ -61,7 +61,14 @@ class MetaTask(Task[Meta, keras.Model]):
 
     def stages(self, examples: Sequence[Example], lengths: np.ndarray, update_size: int) -> list[Stage]:
         options = self.options
-        episodes = Episodes(examples, options.support_size, options.query_size, self.config.train.seed)
+        episodes = Episodes(
+            examples,
+            options.support_size,
+            options.query_size,
+            self.config.train.seed,
+            options.length_bands,
+            options.style_bands,
+        )
         # Grouping by length would fill each update with episodes of a single corpus.
         return super().stages(episodes, np.zeros(len(episodes), np.int64), update_size)
 
