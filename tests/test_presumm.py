@@ -85,3 +85,20 @@ def test_topics_part_two_kinds_of_document_and_steer_attention(folders, files):
         for topic in tf.unstack(model.topics.topic_table.value)
     ]
     assert np.abs(states[0] - states[1]).max() > 1e-4
+
+
+def test_topics_that_are_learned_first_part_the_documents(folders, files, tmp_path, capsys):
+    generator, kinds = np.random.default_rng(0), (support.WORDS[:8], support.WORDS[8:])
+    rows = [
+        {"document": " ".join(generator.choice(kinds[index % 2], 30)), "summary": "red"}
+        for index in range(32)
+    ]
+    options = ("model.topics=2", "model.split_topics=false", "model.topic_steps=150", "train.max_steps=151")
+    config = support.config(
+        "presumm", folders, files, *options, "train.eval_every=1000", "train.log_every=1000"
+    )
+    run = tfs.fit(config, tmp_path, train=rows, validation=rows[:4])
+    assert {frozenset(row["words"]) for row in run.topics(words=8)} == set(map(frozenset, kinds))
+    assert "topic_steps" not in capsys.readouterr().err
+    (warning,) = run._task.warnings({"topic_kl": 0.2})
+    assert "model.topic_steps" in warning

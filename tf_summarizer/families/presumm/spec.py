@@ -14,7 +14,7 @@ from tf_summarizer.families.registry import register_family
 from tf_summarizer.families.spec import Spec
 from tf_summarizer.pretrained.description import Pretrained
 
-_COMMON_SHARE = 0.25  # a word in more of the documents than this says nothing of their topics
+_COMMON_SHARE = 0.1  # a word in more of the documents than this says nothing of their topics
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +28,7 @@ class PreSumm(Family):
     topics: int = key(0, "Topics in the topic model; 0 is off.", least=0, architecture=True)
     topic_words: int = key(2000, "Most words that the topic model knows.", least=2)
     topic_weight: float = key(0.001, "The topic model's share of the loss.", above=0)
+    topic_steps: int = key(0, "Updates of the topic model alone, before the summarizer's.", least=0)
     split_topics: bool = key(
         False, "Half the topics explain the summary's words, and half the others.", architecture=True
     )
@@ -39,7 +40,9 @@ class PreSumm(Family):
 
     def _without_noise(self) -> Self:
         # A bag of words has a loss that no model brings to zero.
-        return dataclasses.replace(super()._without_noise(), topic_weight=min(self.topic_weight, 1e-6))
+        return dataclasses.replace(
+            super()._without_noise(), topic_weight=min(self.topic_weight, 1e-6), topic_steps=0
+        )
 
 
 def _topic_words(tokenizer: Tokenizer, sample: Sequence[Record], most: int) -> list[int]:
