@@ -93,12 +93,20 @@ def test_topics_that_are_learned_first_part_the_documents(folders, files, tmp_pa
         {"document": " ".join(generator.choice(kinds[index % 2], 30)), "summary": "red"}
         for index in range(32)
     ]
-    options = ("model.topics=2", "model.split_topics=false", "model.topic_steps=150", "train.max_steps=151")
+    options = ("model.topics=2", "model.split_topics=false", "model.topic_steps=150", "train.epochs=1")
     config = support.config(
-        "presumm", folders, files, *options, "train.eval_every=1000", "train.log_every=1000"
+        "presumm",
+        folders,
+        files,
+        *options,
+        "train.max_steps=none",
+        "train.eval_every=none",
+        "train.batch_size=8",
+        "train.log_every=1000",
     )
     run = tfs.fit(config, tmp_path, train=rows, validation=rows[:4])
     assert {frozenset(row["words"]) for row in run.topics(words=8)} == set(map(frozenset, kinds))
+    assert [row["step"] for row in support.metrics(tmp_path, "validation")] == [154]
     assert "topic_steps" not in capsys.readouterr().err
     (warning,) = run._task.warnings({"topic_kl": 0.2})
     assert "model.topic_steps" in warning

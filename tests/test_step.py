@@ -1,5 +1,7 @@
 """The train step and the optimizer, on a model small enough to check by hand."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -11,6 +13,7 @@ from tf_summarizer.context import Context
 from tf_summarizer.models.layers import Dense
 from tf_summarizer.training.meter import LossMeter
 from tf_summarizer.training.optimizer import GroupSettings
+from tf_summarizer.training.stages import Stages
 
 
 def loss_by_hand(weights, examples):
@@ -207,3 +210,15 @@ def test_the_lean_gelu_has_the_usual_value_and_first_two_derivatives():
     np.testing.assert_allclose(
         ACTIVATIONS["gelu_new"](values), tf.nn.gelu(values, approximate=True), atol=1e-6
     )
+
+
+@pytest.mark.parametrize("earlier_steps", [3, 5, 7])
+def test_a_later_stage_sees_each_example_once_in_its_epoch(earlier_steps):
+    parts = toy.trainer([{"ids": np.array([index], np.int32)} for index in range(10)], batch_size=2, epochs=1)
+    stages = Stages([dataclasses.replace(parts.stage, steps=earlier_steps), parts.stage], parts.devices)
+    whole, resumed = (
+        [batch["fields"]["ids"][:, 0].numpy().tolist() for (batch,) in stages.batches_from(step)]
+        for step in (0, earlier_steps + 2)
+    )
+    assert sorted(index for rows in whole[earlier_steps:] for index in rows) == list(range(10))
+    assert resumed == whole[earlier_steps + 2 :]

@@ -185,7 +185,9 @@ class Loop:
         return self.progress.step <= self.stages.main_start
 
     def _at_interval(self) -> bool:
-        return self.progress.step % (self.config.train.eval_every or self.stages.steps_per_epoch) == 0
+        if self.config.train.eval_every:
+            return self.progress.step % self.config.train.eval_every == 0
+        return (self.progress.step - self.stages.main_start) % self.stages.steps_per_epoch == 0
 
     def _collect(self) -> None:
         """Fetch the pending updates' results. This is the only place where the host waits for a device."""

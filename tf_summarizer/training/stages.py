@@ -72,8 +72,10 @@ class Stages:
         streams = []
         for stage, (start, end) in zip(self._stages, self._spans, strict=True):
             if (first := max(start, step)) < end:
-                feed = stage.feed(self._devices, (end - start) / self._steps_per_epoch(stage))
-                streams.append(itertools.islice(feed.from_step(first), end - first))
+                epoch = self._steps_per_epoch(stage)
+                feed = stage.feed(self._devices, (end - start) / epoch)
+                # A stage opens a new epoch, or its first would repeat some examples and miss others.
+                streams.append(itertools.islice(feed.from_step(first + -start % epoch), end - first))
         return itertools.chain(*streams)
 
     def update(self, batches: Sequence[ReplicaBatch], step: int) -> Sums:
