@@ -60,7 +60,10 @@ class Episodes(Sequence[Example]):
                     band
                     for members in self._tasks
                     for band in _banded(
-                        members, [measure(examples[index]) for index in members], bands, support + query
+                        members,
+                        [measure(examples[index]) for index in members.tolist()],
+                        bands,
+                        support + query,
                     )
                 ]
         self._count = sum(math.ceil(len(members) / self._sizes(members)[1]) for members in self._tasks)

@@ -13,7 +13,7 @@ from tf_summarizer.objectives.outputs import Outputs
 from tf_summarizer.training.loss import Batch, Term
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass
 class TopicLoss:
     """The bag of words' reconstruction loss and the KL divergence. It is also a whole stage's `Loss`."""
 
