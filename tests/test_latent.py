@@ -151,6 +151,13 @@ def test_consensus_finds_the_best_combination(count):
     assert write([np.eye(count)[indices].sum(0)]) == [summary]
 
 
+def test_a_consensus_matches_words_by_their_own_languages_stems():
+    def write(latents):
+        return ["Katze" if row[0] == 1 else "Hunden" for row in latents]
+
+    assert consensus(["Katze", "Hunde", "Hundes"], np.eye(3), write, "de")[0] == "Hunden"
+
+
 @pytest.mark.parametrize(
     ("family", "options", "taken"),
     [

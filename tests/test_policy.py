@@ -5,7 +5,9 @@ import tensorflow as tf
 import tf_summarizer as tfs
 from tests import support, toy
 from tf_summarizer.context import Context
-from tf_summarizer.data.batching import MicroBatcher
+from tf_summarizer.data.batching import MicroBatcher, pad
+from tf_summarizer.system.console import on_screen
+from tf_summarizer.workflows.validation import Validation
 
 ROWS = [{"document": row["document"], "summary": "red green blue river"} for row in support.rows(16)]
 
@@ -110,3 +112,33 @@ def test_cold_samples_are_the_greedy_text_in_both_stages(folders, files):
     for objective in task.objectives(training=True)[1::2]:
         sampled, greedy = objective.propose(fields)
         np.testing.assert_array_equal(sampled, greedy)
+
+
+@pytest.mark.parametrize(("language", "expected"), [("de", 1), ("en", 0)])
+def test_the_reward_stems_in_the_datas_language(language, expected, folders, files):
+    task = make("seq2seq", folders, files, "model.policy_weight=1", f"data.language={language}")
+    text, target = (
+        each["target"][None]
+        for each in task.encode([ROWS[0] | {"summary": word} for word in ("river", "rivern")])
+    )
+    assert task.objectives(training=True)[1].reward(text, target) == [expected]
+
+
+def test_only_a_draft_that_reaches_the_limit_is_penalized(folders, files):
+    task = make("draft_refine", folders, files, "model.policy_weight=1", "model.policy_limit_penalty=0.25")
+    rows = [ROWS[0] | {"summary": text} for text in ("red green blue", "red green blue river")]
+    texts = pad([example["target"] for example in task.encode(rows)])
+    assert (texts[:, 1:] >= 0).sum(1).tolist() == [4, 5]
+    drafting, refining = task.objectives(training=True)[1::2]
+    assert drafting.reward(texts, texts).tolist() == [1, 0.75]
+    assert refining.reward(texts, texts).tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(
+    ("weight", "advice"), [(0, "decode.max_length=10 to the same"), (1, "model.policy_limit_penalty=0.1")]
+)
+def test_a_rewarded_model_that_never_stops_is_not_given_more_room(weight, advice, folders, files, capsys):
+    task = make("seq2seq", folders, files, f"model.policy_weight={weight}", "decode.min_length=5")
+    with on_screen():
+        Validation(task, tfs.read_records(files["validation"]))(1, lambda _: None)
+    assert advice in capsys.readouterr().err

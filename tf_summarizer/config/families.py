@@ -109,6 +109,9 @@ class Rewarded(Family):
         most=32,
     )
     policy_temperature: float = key(1.0, "Below 1, those samples stay nearer the likeliest text.", above=0)
+    policy_limit_penalty: float = key(
+        0.0, "Taken off the reward, which is at most 1, of a text that reaches the length limit.", least=0
+    )
 
     def _without_noise(self) -> Self:
         return dataclasses.replace(super()._without_noise(), policy_weight=0.0)

@@ -33,7 +33,13 @@ from tf_summarizer.hardware import compute_dtype, unscaled_dtype
 from tf_summarizer.models.precision import search_context
 from tf_summarizer.objectives.likelihood import Likelihood, count_rows, count_tokens, left_to_right
 from tf_summarizer.objectives.outputs import Objective, Outputs
-from tf_summarizer.objectives.self_critical import Proposal, SelfCritical, text_reward
+from tf_summarizer.objectives.self_critical import (
+    Proposal,
+    Reward,
+    SelfCritical,
+    text_reward,
+    with_limit_penalty,
+)
 from tf_summarizer.placement import has_gpu, integers_on_host
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.results import OnProgress, Result
@@ -159,7 +165,9 @@ class GeneratingTask(Task[Options, Model]):
         options, train = self.options, self.config.train
         if not (training and isinstance(options, Rewarded) and options.policy_weight):
             return [Likelihood(train.label_smoothing, 1.0, output, prefix)]
-        reward = text_reward(options.reward, self.target_tokenizer.decode, lambda: self.bertscorer)
+        reward = self._reward(options.reward)
+        if output == "decoder":  # a refined text has its reference's length
+            reward = with_limit_penalty(reward, self._longest_sample(), options.policy_limit_penalty)
         weight, width = options.policy_weight, self.config.data.max_target_length
         return [
             Likelihood(train.label_smoothing, 1 - weight, output, prefix),
@@ -176,13 +184,20 @@ class GeneratingTask(Task[Options, Model]):
             ),
         ]
 
+    def _reward(self, name: str) -> Reward:
+        return text_reward(
+            name, self.target_tokenizer.decode, lambda: self.bertscorer, self.config.data.language
+        )
+
+    def _longest_sample(self) -> int:
+        return min(self.config.decode.max_length or 0, self.config.data.max_target_length - 1)
+
     def _texts_to_reward(self, rows: dict[str, np.ndarray]) -> list[tf.Tensor]:
         """The policy gradient's texts for each row, from the one search, with no rules to help."""
         source, config, options = rows["source"], self.config, cast(Rewarded, self.options)
-        longest = min(config.decode.max_length or 0, config.data.max_target_length - 1)
         precision = unscaled_dtype(config.train.precision).name
         greedy = dataclasses.replace(
-            config.decode._greedy(), max_length=longest, xla=False, precision=precision
+            config.decode._greedy(), max_length=self._longest_sample(), xla=False, precision=precision
         )
         sampling = dataclasses.replace(Settings.of(greedy), temperature=options.policy_temperature)
         lengths = (source >= 0).sum(1, dtype=np.int32)

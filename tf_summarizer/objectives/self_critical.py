@@ -17,12 +17,15 @@ from tf_summarizer.training.loss import Batch, Term
 
 # Takes some rows of a batch, and gives texts [B, L]: several samples, or one and then the greedy text.
 Proposal = Callable[[dict[str, np.ndarray]], Sequence[tf.Tensor]]
-# Texts and their targets, as ids [B, L], to rewards [B] from 0 to 1.
+# Texts and their targets, as ids [B, L], to rewards [B] of at most 1.
 Reward = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def text_reward(
-    name: str, decode: Callable[[Iterable[int]], str], bertscorer: Callable[[], BertScorer | None]
+    name: str,
+    decode: Callable[[Iterable[int]], str],
+    bertscorer: Callable[[], BertScorer | None],
+    language: str,
 ) -> Reward:
     """A reward that scores decoded text as validation does. `rouge` is the mean of ROUGE-1, 2 and L."""
 
@@ -30,13 +33,18 @@ def text_reward(
         candidates, references = [decode(ids) for ids in texts], [[decode(ids)] for ids in targets]
         if name != "bertscore":
             names = ("rouge1", "rouge2", "rougeL") if name == "rouge" else (name,)
-            rows = map(rouge, candidates, references)
+            rows = [rouge(*pair, language) for pair in zip(candidates, references, strict=True)]
             return np.array([[row[each] for each in names] for row in rows]).mean(1) / 100
         if (scorer := bertscorer()) is None:
             raise InputError("model.reward is bertscore, which is off. Set monitor.bertscore_model.")
         return np.array(scorer.score(candidates, references, lambda _: None, allow_idf=False)) / 100
 
     return reward
+
+
+def with_limit_penalty(reward: Reward, limit: int, penalty: float) -> Reward:
+    """Less for `limit` new tokens. A score cannot see that a text was cut off, and may pay for its length."""
+    return lambda texts, targets: reward(texts, targets) - penalty * ((texts[:, 1:] >= 0).sum(1) >= limit)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -85,7 +85,7 @@ class LatentRun(Run):
             capped.update(found)
             return [text for text, _ in found]
 
-        summary, indices = consensus(sentences, latents, write)
+        summary, indices = consensus(sentences, latents, write, language)
         sources = task.tokenizer.encode(sentences, self.config.data.max_source_length)
         return Result(
             id="consensus",

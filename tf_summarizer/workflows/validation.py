@@ -4,6 +4,7 @@ import functools
 import logging
 from collections.abc import Sequence
 
+from tf_summarizer.config.families import Rewarded
 from tf_summarizer.data.reading import Record
 from tf_summarizer.evaluation.bertscore import BertScorer
 from tf_summarizer.evaluation.scoring import evaluate
@@ -100,14 +101,20 @@ class Validation:
         if metrics["at_length_limit"] > 0.25:
             found.append(
                 f"{metrics['at_length_limit']:.0%} of the outputs were cut off at decode.max_length. If this "
-                f"lasts, add --set {self._more_room()} to the same command."
+                f"lasts, {self._for_cut_outputs()}."
             )
         return found
 
-    def _more_room(self) -> str:
-        longer = 2 * (self._task.config.decode.max_length or 0)
+    def _for_cut_outputs(self) -> str:
+        config = self._task.config
+        if isinstance(config.model, Rewarded) and config.model.policy_weight:
+            # More room would only let the reward pay for more length.
+            penalty = max(2 * config.model.policy_limit_penalty, 0.1)
+            return f"train into a new --run-dir with --set model.policy_limit_penalty={penalty:g}"
+        longer = 2 * (config.decode.max_length or 0)
         fits = longer < self._task.pretrained.writer.max_length
-        return f"decode.max_length={longer}" if fits else "decode.whole_sentences=true"
+        setting = f"max_length={longer}" if fits else "whole_sentences=true"
+        return f"add --set decode.{setting} to the same command"
 
 
 def _show_sample(record: Record, result: Result) -> None:

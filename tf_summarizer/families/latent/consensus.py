@@ -15,7 +15,7 @@ _MOST_MEMBERS = 6
 
 
 def consensus(
-    texts: Sequence[str], latents: np.ndarray, write: Callable[[np.ndarray], list[str]]
+    texts: Sequence[str], latents: np.ndarray, write: Callable[[np.ndarray], list[str]], language: str = "en"
 ) -> tuple[str, list[int]]:
     """The decoded text with the best mean ROUGE-1 against `texts`, and the indices of the latents used.
 
@@ -25,7 +25,7 @@ def consensus(
 
     def best_of(subsets: Sequence[tuple[int, ...]]) -> list[tuple[int, ...]]:
         written = write(np.stack([latents[list(subset)].mean(0) for subset in subsets]))
-        scores = {text: fmean(rouge1(text, other) for other in texts) for text in set(written)}
+        scores = {text: fmean(rouge1(text, other, language) for other in texts) for text in set(written)}
         tried.update((subset, (scores[text], text)) for subset, text in zip(subsets, written, strict=True))
         return sorted(subsets, key=lambda subset: -tried[subset][0])[:_BEAMS]
 

@@ -15,7 +15,6 @@ from tf_summarizer.models.encoder_decoder import EncoderDecoder
 from tf_summarizer.objectives.contrastive import DRAFTS, Contrastive
 from tf_summarizer.objectives.likelihood import left_to_right
 from tf_summarizer.objectives.outputs import Objective, Outputs
-from tf_summarizer.objectives.self_critical import text_reward
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.training.loss import Batch
 
@@ -58,7 +57,7 @@ class Seq2SeqTask(GeneratingTask[Seq2Seq, EncoderDecoder]):
         objectives, config = super().objectives(training), self.config
         if training and (weight := self.options.contrastive_weight):
             draw = functools.partial(self._training_drafts, count=DRAFTS)
-            reward = text_reward(self.options.reward, self.tokenizer.decode, lambda: self.bertscorer)
+            reward = self._reward(self.options.reward)
             width = config.data.max_target_length if config.train.xla else None
             objectives.append(Contrastive(draw, reward, weight, config.train.batch_size, width))
         return objectives
