@@ -209,6 +209,17 @@ def test_the_verdict_warns_when_training_was_not_worth_it(before, after, warning
     assert warning in printed if warning else "Warning" not in printed and "+100.0" in printed
 
 
+@pytest.mark.parametrize(("weight", "score", "helped"), [(0, "rouge1", False), (1, "rougeL", True)])
+def test_the_verdict_judges_a_policy_gradient_by_its_reward(weight, score, helped, capsys):
+    records = tfs.read_records([("Some start. Then comes the rest.", "a b c")] * 12)
+    texts = ([Result(id="", summary=text, stop_reason="end")] * 12 for text in ("c b a", "a b"))
+    with on_screen():
+        report_verdict(records, *texts, None, load_config(None, [f"model.policy_weight={weight}"]))
+    printed = capsys.readouterr().err
+    assert f"lead in {score}" in printed and ("did not help" not in printed) == helped
+    assert ("+46.7" if helped else "-20.0") in printed  # 80, less a third or the whole
+
+
 # In a run
 
 

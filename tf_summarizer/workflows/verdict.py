@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tf_summarizer.config import Config
+from tf_summarizer.config.families import Rewarded
 from tf_summarizer.data.reading import Record
 from tf_summarizer.display.tables import text_table
 from tf_summarizer.evaluation.baselines import baseline_texts, usual_sentence_count
@@ -40,22 +41,35 @@ def report_verdict(
         label: evaluate(records, results, scorer, config, brief=True)
         for label, results in (systems | {_AFTER: after}).items()
     }
-    tests = {label: evaluations[_AFTER].compare(evaluations[label])["rouge1"] for label in systems}
+    judged = _judged_score(config, evaluations[_AFTER])
+    tests = {label: evaluations[_AFTER].compare(evaluations[label])[judged] for label in systems}
     title = counted(len(records), f"{split} row")
     log.info(
         "\n%s\n",
-        text_table([_row(title, label, each, tests.get(label)) for label, each in evaluations.items()]),
+        text_table(
+            [_row(title, label, each, judged, tests.get(label)) for label, each in evaluations.items()]
+        ),
     )
     for warning in _warnings(tests, len(records), config):
         log.warning(warning)
 
 
-def _row(title: str, label: str, evaluation: Evaluation, test: dict[str, Any] | None) -> dict[str, Any]:
+def _judged_score(config: Config, evaluation: Evaluation) -> str:
+    """A policy gradient is judged by its reward, which it may raise while ROUGE-1 falls."""
+    model = config.model
+    if isinstance(model, Rewarded) and model.policy_weight and model.reward in evaluation.scores:
+        return model.reward
+    return "rouge1"
+
+
+def _row(
+    title: str, label: str, evaluation: Evaluation, judged: str, test: dict[str, Any] | None
+) -> dict[str, Any]:
     row: dict[str, Any] = {title: label} | {
-        name: evaluation.scores[name] for name in _SHOWN if name in evaluation.scores
+        name: evaluation.scores[name] for name in (*_SHOWN, judged) if name in evaluation.scores
     }
     if test is not None:
-        row["trained model's lead in rouge1"] = "{:+.1f} ({:+.1f} to {:+.1f})".format(
+        row[f"trained model's lead in {judged}"] = "{:+.1f} ({:+.1f} to {:+.1f})".format(
             test["difference"], *test["interval"]
         )
         row["p"] = f"{test['p_value']:.3f}"
