@@ -8,6 +8,8 @@ import sacrebleu
 import tf_summarizer as tfs
 from tests import support
 from tf_summarizer.config import Config, Data, Decode, DraftRefine, Monitor, Size, Train
+from tf_summarizer.evaluation.scoring import evaluate
+from tf_summarizer.results import Result
 
 
 def translated(text):
@@ -45,6 +47,17 @@ def test_a_run_translates_between_two_learned_vocabularies(tmp_path):
     assert [
         len(each.split([translated("river")])[0]) for each in (task.tokenizer, task.target_tokenizer)
     ] == [11, 1]
+
+
+def test_a_translation_s_draft_has_its_own_bleu():
+    target, draft = "Ein Junge sitzt auf den Schultern einer Frau.", "Ein Junge sitzt auf einer Frau."
+    records = tfs.read_records([("A boy sits on a woman's shoulders.", target)])
+    config = Config(model=DraftRefine(translate=True, copy=False))
+    result = Result(id="", summary=target, draft=draft, stop_reason="end")
+    scores = evaluate(records, [result], None, config).scores
+    assert scores["draft_bleu"] == sacrebleu.corpus_bleu([draft], [[target]]).score < 50 < scores["bleu"]
+    unrefined = Result(id="", summary=target, stop_reason="end")
+    assert "draft_bleu" not in evaluate(records, [unrefined], None, config).scores
 
 
 def test_two_published_encoders_refuse_copying_and_favour_the_target_language(folders, files, tmp_path):
