@@ -6,10 +6,13 @@ import pytest
 
 import tf_summarizer as tfs
 from tests import support
+from tf_summarizer.config import Decode
 from tf_summarizer.data.sentences import split_sentences, without_unfinished_sentence
+from tf_summarizer.evaluation.faithfulness import marked_sentences
 from tf_summarizer.evaluation.unsupported import unsupported
 from tf_summarizer.families.extracts import Extractor, summary_chances
 from tf_summarizer.families.long_documents import LongDocuments
+from tf_summarizer.families.predicting import for_each_record
 from tf_summarizer.results import Result
 
 ROOM = 512
@@ -119,6 +122,20 @@ def test_names_and_numbers_that_the_source_lacks_are_flagged():
     assert unsupported("Payments by Lopez's firm to Acme reached 1200 euros. Growth was 3.5%.", source) == []
     summary = "NASA says Maria Gomez paid 12 euros in Paris in 2019, up 3.6%."
     assert unsupported(summary, source) == ["NASA", "Maria Gomez", "12", "Paris", "3.6"]
+
+
+def test_an_inflected_name_is_known_by_the_stems_of_its_language():
+    records = tfs.read_records([("Die Häuser der Römer stehen noch.", "x")])
+    written = [Result(id="", summary="In den Häusern von Trier lebten die Römer.", stop_reason="end")]
+    flagged = {
+        language: for_each_record(
+            lambda *_: written, records, Decode(flag_unsupported=True), None, language, lambda _: None
+        )[0].unsupported
+        for language in ("de", "en")
+    }
+    assert flagged == {"de": ["Trier"], "en": ["Häusern", "Trier"]}
+    marked = marked_sentences({"summary": written[0].summary}, records[0]["document"], "de")
+    assert marked == [(written[0].summary, "not in the source: Trier")]
 
 
 def test_chances_are_smoothed_shares_and_a_rare_word_has_none_of_its_own():

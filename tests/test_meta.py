@@ -193,6 +193,16 @@ def test_a_presumm_run_is_meta_trained_adapted_and_saved(folders, files, tmp_pat
     assert "already holds another run" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(("language", "cosine"), [("de", 100), ("en", 0)])
+def test_corpora_are_compared_by_the_stems_of_their_language(language, cosine, tmp_path, capsys):
+    paths = [
+        support.write_rows(tmp_path / f"{number}.jsonl", [{"document": text}])
+        for number, text in enumerate(("Haus Kind", "Häusern Kindern"))
+    ]
+    assert run_command(rank.main, [*paths, "--json", "--set", f"data.language={language}"]) == 0
+    assert json.loads(capsys.readouterr().out)[0]["cosine"] == cosine
+
+
 def test_corpora_are_ranked_by_their_likeness(tmp_path, capsys):
     documents = {"target": "a b c d", "near": "a b c e", "far": "a x y z w v u t"}
     paths = {

@@ -20,7 +20,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     from tf_summarizer.evaluation.similarity import rank_corpora
 
     ranking = rank_corpora(
-        options.target, options.corpora, source_column=data.source_column, encoding=data.encoding
+        options.target,
+        options.corpora,
+        source_column=data.source_column,
+        encoding=data.encoding,
+        language=data.language,
     )
     print(json.dumps(ranking, ensure_ascii=False) if options.json else text_table(ranking))
     return 0

@@ -120,7 +120,7 @@ def marked_sentences(row: Mapping[str, Any], document: str, language: str) -> li
             (each["sentence"], f"faithfulness {each['score']:.0f}" if each["score"] < _SUPPORTED else "")
             for each in row["support"]
         ]
-    lacking = unsupported(row["summary"], document)
+    lacking = unsupported(row["summary"], document, language)
     return [
         (
             sentence,

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
+from tf_summarizer.config import Data
 from tf_summarizer.data.corpus import document_key
 from tf_summarizer.data.reading import iter_records
 from tf_summarizer.errors import InputError
@@ -18,7 +19,7 @@ _SAMPLE = 100
 
 
 def _sample(
-    source: Any, column: str | Sequence[str] | None = None, encoding: str | None = None
+    source: Any, language: str, column: str | Sequence[str] | None = None, encoding: str | None = None
 ) -> list[Counter]:
     """The words of a seeded sample of documents."""
     records = (
@@ -29,7 +30,7 @@ def _sample(
     bags = [
         bag
         for record in heapq.nsmallest(_SAMPLE, records, key=document_key)
-        if (bag := Counter(words(record["document"])))
+        if (bag := Counter(words(record["document"], language=language)))
     ]
     if not bags:
         raise InputError(
@@ -57,16 +58,19 @@ def rank_corpora(
     *,
     source_column: str | Sequence[str] | None = None,
     encoding: str | None = None,
+    language: str = "en",
 ) -> Table:
-    """Rank `corpora` by similarity to `target`, most similar first. The keywords apply to `target`.
+    """Rank `corpora` by similarity to `target`, most similar first.
 
+    `source_column` and `encoding` apply to `target`. `language` is as `data.language`, and applies to all.
     Each row has the `cosine` of the word sets, the ROUGE-1 `precision` of the corpus against the target, the
     `length_gap` in words, and the `mean_rank` over those three.
     """
     if isinstance(corpora, str | os.PathLike):
         corpora = [corpora]
-    ours = _sample(target, source_column, encoding)
-    measured = [_criteria(ours, _sample(corpus)) for corpus in corpora]
+    language = Data(language=language).language
+    ours = _sample(target, language, source_column, encoding)
+    measured = [_criteria(ours, _sample(corpus, language)) for corpus in corpora]
     rows: list[dict[str, Any]] = []
     for number, (corpus, own) in enumerate(zip(corpora, measured, strict=True), 1):
         signs = {"cosine": 1, "precision": 1, "length_gap": -1}

@@ -185,4 +185,4 @@ class Int8Model:
         count = functools.partial(tokens_added, self.tokenizer)
         extractor = functools.partial(extractor_for, self._sources, count, self.config, self.pretrained)
         whole = at_any_length(write, extractor, self.config.data.language, decode)
-        return for_each_record(whole, records, decode, self.tokenizer, on_progress)
+        return for_each_record(whole, records, decode, self.tokenizer, self.config.data.language, on_progress)

@@ -23,6 +23,7 @@ def for_each_record(
     records: Sequence[Record],
     decode: Decode,
     tokenizer: Tokenizer | None,
+    language: str,
     on_progress: OnProgress,
 ) -> list[Result]:
     """One result for each record, in order. `write` sees no target and no empty document.
@@ -38,7 +39,9 @@ def for_each_record(
     results = (
         dataclasses.replace(
             result,
-            unsupported=unsupported(result.summary, record["document"]) if decode.flag_unsupported else None,
+            unsupported=unsupported(result.summary, record["document"], language)
+            if decode.flag_unsupported
+            else None,
             unread_characters=(tokenizer and tokenizer.unreadable(record["document"])) or None,
         )
         for result, record in zip(write(readable, on_progress) if readable else [], readable, strict=True)

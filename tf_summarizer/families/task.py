@@ -206,7 +206,7 @@ class Task(abc.ABC, Generic[Options, Model]):
                 return self.generate(records, self.resolve(decode), on_progress, attention)
 
         tokenizer = None if self.options._rows == "reviews" else self.tokenizer  # their input is two ids
-        return for_each_record(write, records, decode, tokenizer, on_progress)
+        return for_each_record(write, records, decode, tokenizer, self.config.data.language, on_progress)
 
     def _architecture(self, pretrained: Pretrained) -> dict[str, Any]:
         options = self.config.model
