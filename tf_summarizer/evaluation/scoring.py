@@ -174,9 +174,9 @@ def evaluate(
     language, originals = config.data.language, [record["references"] for record in records]
     summaries, references = _unmarked([result.summary for result in results], originals, quiet=brief)
     rows = _score_rows(summaries, references, scorer, on_progress, language)
-    has_drafts = any(result.draft is not None for result in results)
-    drafts = [without_markers(result.draft or "") for result in results]
-    if has_drafts:
+    drafts: list[str] = []
+    if any(result.draft is not None for result in results):
+        drafts = [without_markers(result.draft or "") for result in results]
         draft_rows = _score_rows(drafts, references, scorer, on_progress, language)
         rows = [
             row | {f"draft_{name}": value for name, value in draft.items()}
@@ -202,7 +202,7 @@ def evaluate(
     scores = _means(rows) | dict(measures or {})
     if "bleu" in config.monitor.weights or config.model._translates:
         scores["bleu"] = bleu(summaries, references)
-        if has_drafts:
+        if drafts:
             scores.setdefault("draft_bleu", bleu(drafts, references))  # a user's metric may have that name
     settings = {"examples": len(records), **(settings or {}), **_scorer_settings(scorer, language)}
     settings |= {"faithfulness": model} if (model := config.monitor.faithfulness_model) else {}
