@@ -115,6 +115,7 @@ def test_a_finished_run_says_so_and_offers_a_fresh_start_from_its_weights(traine
     ]
     fresh = tfs.fit(override(trained[0], changes), tmp_path / "fresh")
     assert fresh.step == 1
+    assert f"Model: Seq2Seq from {copy}," in capsys.readouterr().err
     for ours, theirs in zip(fresh.model.weights, best.model.weights, strict=True):
         np.testing.assert_allclose(ours.numpy(), theirs.numpy(), atol=1e-6)
 

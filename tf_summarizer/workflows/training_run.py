@@ -123,8 +123,9 @@ def _describe_data(task: Task, corpus: Corpus) -> None:
 
 def _describe_training(task: Task, corpus: Corpus, devices: Devices, stages: Stages) -> None:
     train = task.config.train
+    start = train.init_from or task.config.model.pretrained or task.pretrained.label
     log.info(
-        f"Model: {task.spec.name} from {task.pretrained.label}, {task.model.count_params():,} parameters, "
+        f"Model: {task.spec.name} from {start}, {task.model.count_params():,} parameters, "
         f"{stages.trained_parameters():,} trained"
     )
     log.info(f"Examples: {corpus.size:,} for training, {len(corpus.validation):,} for validation")
