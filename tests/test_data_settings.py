@@ -209,6 +209,15 @@ def test_the_verdict_warns_when_training_was_not_worth_it(before, after, warning
     assert warning in printed if warning else "Warning" not in printed and "+100.0" in printed
 
 
+@pytest.mark.parametrize("split", ["validation", "training"])
+def test_a_doubtful_gain_names_the_rows_that_it_was_measured_on(split, capsys):
+    records = tfs.read_records([("Some start. Then comes the rest.", "a b c")] * 2)
+    texts = ([Result(id="", summary=text, stop_reason="end")] * 2 for text in ("a b", "a b c"))
+    with on_screen():
+        report_verdict(records, *texts, None, Config(), split)
+    assert f"on 2 {split} rows, its gain could be noise" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize(("weight", "score", "helped"), [(0, "rouge1", False), (1, "rougeL", True)])
 def test_the_verdict_judges_a_policy_gradient_by_its_reward(weight, score, helped, capsys):
     records = tfs.read_records([("Some start. Then comes the rest.", "a b c")] * 12)

@@ -50,7 +50,7 @@ def report_verdict(
             [_row(title, label, each, judged, tests.get(label)) for label, each in evaluations.items()]
         ),
     )
-    for warning in _warnings(tests, len(records), config):
+    for warning in _warnings(tests, title, config):
         log.warning(warning)
 
 
@@ -76,7 +76,7 @@ def _row(
     return row
 
 
-def _warnings(tests: dict[str, dict[str, Any]], rows: int, config: Config) -> list[str]:
+def _warnings(tests: dict[str, dict[str, Any]], rows: str, config: Config) -> list[str]:
     warnings = []
     if (test := tests.get(_BEFORE)) and test["difference"] <= 0:
         warnings.append(
@@ -85,7 +85,7 @@ def _warnings(tests: dict[str, dict[str, Any]], rows: int, config: Config) -> li
         )
     elif test and test["p_value"] >= 0.05:
         warnings.append(
-            f"Training may not have helped: on {counted(rows, 'validation row')}, its gain could be noise. "
+            f"Training may not have helped: on {rows}, its gain could be noise. "
             "For a surer answer, train into a new --run-dir with more rows in --set data.validation=FILE."
         )
     if (test := tests.get(_LEAD)) and test["difference"] <= 0:
