@@ -7,6 +7,8 @@ import json
 import shutil
 from pathlib import Path
 
+import keras
+import numpy as np
 import pytest
 
 import tf_summarizer as tfs
@@ -103,7 +105,7 @@ def assert_resumes(config, path):
 @pytest.mark.parametrize("name", RUNS)
 def test_a_saved_run_gives_its_logged_output(name, path):
     run = tfs.load_run(path)
-    evaluation = run.evaluate()
+    evaluation = run.evaluate(candidates=1)  # the monitor scores without a ranker
     logged = (path / f"predictions/step-{run.step}.jsonl").read_text("utf-8").splitlines()
     for row, expected in zip(evaluation.rows, map(json.loads, logged), strict=True):
         for field in expected.keys() & {"id", "summary", "stop_reason", "draft", "indices", "responses"}:
@@ -136,3 +138,29 @@ def test_unset_keys_keep_the_values_that_a_run_was_trained_with(name, path):
     for section in ("model", "data", "train", "monitor", "decode"):
         assert {key: after[section][key] for key in stored[section]} == stored[section]
     assert metrics(path) == logged
+
+
+EXPORTS = FIXTURES / "exports-1"
+OUTPUTS = json.loads((EXPORTS / "outputs.json").read_bytes())
+
+
+def texts(results):
+    return [(row["id"], row["summary"], row["stop_reason"], row.get("draft")) for row in results]
+
+
+def test_a_saved_ranker_chooses_the_same_drafts():
+    results = tfs.load_run(FIXTURES / "format-1-ranker").summarize(FIXTURES / "unseen.jsonl")
+    assert texts(each.to_dict() for each in results) == texts(OUTPUTS["format-1-ranker"])
+
+
+@pytest.mark.parametrize("name", ["int8", "int8-causal-lm"])
+def test_a_saved_export_writes_the_same_text(name):
+    results = tfs.load_pretrained(EXPORTS / name).summarize(FIXTURES / "train.jsonl")
+    assert texts(each.to_dict() for each in results) == texts(OUTPUTS[name])
+
+
+@pytest.mark.parametrize("name", ["lora.keras", "edits.keras", "causal-lm.keras"])
+def test_a_saved_keras_file_gives_the_same_logits(name):
+    model = keras.saving.load_model(EXPORTS / name)
+    logits = model({"source": np.array([[2, 7, 9, 11, 3]]), "target": np.array([[2, 7]])})
+    np.testing.assert_allclose(np.asarray(logits)[0, -1, :16], OUTPUTS[name], atol=1e-3)
