@@ -59,7 +59,7 @@ setup(
         "tf_summarizer.configs.paper",
     ],
     package_dir={"tf_summarizer.configs": "configs"},
-    package_data={"tf_summarizer": ["py.typed", "config/*.pyi"]},
+    package_data={"tf_summarizer": ["py.typed"]},
     install_requires=[
         "tensorflow>=2.21",
         "tensorflow-text>=2.21; platform_system != 'Windows'",

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from aclsum import ACLSum
 
-from tf_summarizer.system.storage import json_lines, write_whole
+from tf_summarizer.runtime.storage import json_lines, write_whole
 
 
 def main() -> None:

@@ -20,8 +20,8 @@ import tf_summarizer as tfs
 from tf_summarizer.display.tables import text_table
 from tf_summarizer.evaluation.rouge import rouge
 from tf_summarizer.evaluation.statistics import paired_test
-from tf_summarizer.system.storage import json_lines, write_whole
-from tf_summarizer.workflows.run_directory import RunDirectory
+from tf_summarizer.fitting.run_directory import RunDirectory
+from tf_summarizer.runtime.storage import json_lines, write_whole
 
 CORPORA = ("scitldr", "mts_dialog", "contracts", "review_titles", "dialogsum")
 PARTS = ("ours", "wide", "peer")

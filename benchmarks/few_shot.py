@@ -21,8 +21,8 @@ from benchmarks.defaults import rouge1
 from tf_summarizer.cli.model_argument import ModelSource
 from tf_summarizer.display.tables import text_table
 from tf_summarizer.evaluation.statistics import paired_test
-from tf_summarizer.system.storage import write_whole
-from tf_summarizer.workflows.adapt import adaptation_config
+from tf_summarizer.fitting.adapt import adaptation_config
+from tf_summarizer.runtime.storage import write_whole
 
 Records = list[dict]
 

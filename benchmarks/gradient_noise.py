@@ -13,10 +13,10 @@ import numpy as np
 
 from tf_summarizer.config import Config, load_config
 from tf_summarizer.data.corpus import Corpus
+from tf_summarizer.fitting.first_weights import initialize, task_on_devices
+from tf_summarizer.fitting.planning import plan_new_run
 from tf_summarizer.training.devices import Devices
 from tf_summarizer.training.step import TrainStep
-from tf_summarizer.workflows.first_weights import initialize, task_on_devices
-from tf_summarizer.workflows.planning import plan_new_run
 
 
 def gradients(config: Config, batches: int) -> Iterator[dict[str, np.ndarray]]:

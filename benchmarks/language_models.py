@@ -20,8 +20,8 @@ from benchmarks.defaults import rouge1
 from tf_summarizer.config import load_config
 from tf_summarizer.display.tables import text_table
 from tf_summarizer.evaluation.statistics import paired_test
-from tf_summarizer.system.storage import json_lines, write_whole
-from tf_summarizer.workflows import fit
+from tf_summarizer.fitting import fit
+from tf_summarizer.runtime.storage import json_lines, write_whole
 
 VALIDATION_ROWS, TEST_ROWS = 4, 100
 MODELS = {

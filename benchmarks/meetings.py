@@ -14,7 +14,7 @@ from benchmarks.defaults import rouge1
 from tf_summarizer.config import load_config
 from tf_summarizer.display.tables import text_table
 from tf_summarizer.evaluation.statistics import paired_test
-from tf_summarizer.system.storage import write_whole
+from tf_summarizer.runtime.storage import write_whole
 
 # The same for every mode. Only the last checkpoint is kept, so two validation rows are enough.
 FIXED = (

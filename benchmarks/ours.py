@@ -13,8 +13,8 @@ import tf_summarizer as tfs
 from benchmarks import workload
 from tf_summarizer.config import Config, Data, Decode, DraftRefine, Monitor, Seq2Seq, Train, load_config
 from tf_summarizer.config.overrides import override
-from tf_summarizer.system.startup import start_tensorflow
-from tf_summarizer.workflows import fit
+from tf_summarizer.fitting import fit
+from tf_summarizer.runtime.startup import start_tensorflow
 
 DECODE = {
     "beam_size": workload.BEAMS,
@@ -77,10 +77,10 @@ def train(folder: str, name: str, *overrides: str) -> None:
     start_tensorflow()
     from tf_summarizer.data.cache import cached
     from tf_summarizer.families.registry import spec_of
+    from tf_summarizer.fitting.first_weights import initialize, task_on_devices
     from tf_summarizer.models.roles import trainable_groups
     from tf_summarizer.training.devices import Devices
     from tf_summarizer.training.step import TrainStep
-    from tf_summarizer.workflows.first_weights import initialize, task_on_devices
 
     config, devices = _config(folder, name, *overrides), Devices()
     task = task_on_devices(config, spec_of(config.model).backbone(config), devices)
@@ -158,7 +158,7 @@ def bertscore(folder: str, references_known: str) -> None:
 def job(folder: str) -> None:
     start_tensorflow()
     # The peer does not score its starting model, so neither do we here.
-    without_baseline = mock.patch("tf_summarizer.workflows.training_run.score_start")
+    without_baseline = mock.patch("tf_summarizer.fitting.training_run.score_start")
     with tempfile.TemporaryDirectory() as run, without_baseline:
         fit.train(_config(folder, "t5-small"), run)
         with open(f"{run}/metrics.jsonl") as file:

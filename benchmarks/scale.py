@@ -16,8 +16,8 @@ from pathlib import Path
 import psutil
 from aclsum import ACLSum
 
-from tf_summarizer import check_data, evaluate
-from tf_summarizer.system.startup import start_tensorflow
+from tf_summarizer.cli import check_data, evaluate
+from tf_summarizer.runtime.startup import start_tensorflow
 
 SHARD = 1000
 SIZE = '{"layers": 1, "width": 32, "heads": 2, "feed_forward": 32, "vocabulary": 2000}'
@@ -66,7 +66,7 @@ def move_to_step(run: Path, step: int) -> None:
     start_tensorflow()
     import tensorflow as tf
 
-    from tf_summarizer.system.checksums import sealed
+    from tf_summarizer.runtime.checksums import sealed
     from tf_summarizer.training.checkpoints import saved_steps
     from tf_summarizer.training.journal import read_metrics
 

@@ -39,7 +39,7 @@ SETTINGS = [
 
 
 def train(arguments: list[str]) -> None:
-    from tf_summarizer import train
+    from tf_summarizer.cli import train
     from tf_summarizer.cli.running import exit_with
 
     os.dup2(os.open(os.devnull, os.O_WRONLY), 2)

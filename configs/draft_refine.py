@@ -1,4 +1,4 @@
-"""Write twelve drafts with a small encoder, mend their joins and choose the best, on a laptop.
+"""Write twelve drafts with a small encoder and choose the best, on a laptop.
 
 tf-summarizer train --config draft_refine --set data.train=FILE
 
@@ -25,5 +25,5 @@ config = Config(
         groups={"encoder": Group(learning_rate=1e-4, warmup_steps=60), "decoder": Group(warmup_steps=20)},
     ),
     monitor=Monitor(weights={"bertscore": 0.5, "rouge": 0.5}),
-    decode=Decode(candidates=12, mend_joins=True),
+    decode=Decode(candidates=12),
 )

@@ -4,7 +4,7 @@ import pytest
 
 from tests import support
 from tf_summarizer.cli.running import run_command
-from tf_summarizer.system.startup import start_tensorflow
+from tf_summarizer.runtime.startup import start_tensorflow
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -55,10 +55,10 @@ ACTIONS = {
 
 
 def _main(plain, run, fault, environment, output):
-    from tf_summarizer import train
+    from tf_summarizer.cli import train
     from tf_summarizer.cli.running import exit_with
     from tf_summarizer.families.task import Task
-    from tf_summarizer.system import storage
+    from tf_summarizer.runtime import storage
     from tf_summarizer.training.checkpoints import Checkpoints
     from tf_summarizer.training.step import TrainStep
 

@@ -15,11 +15,11 @@ from tf_summarizer.evaluation import bertscore
 from tf_summarizer.evaluation.scoring import Evaluation
 from tf_summarizer.families.generation import GeneratingTask
 from tf_summarizer.results import Result
+from tf_summarizer.runs import report
+from tf_summarizer.runs.run import Run
 from tf_summarizer.training.feed import Feed
 from tf_summarizer.training.meter import LossMeter
 from tf_summarizer.training.step import TrainStep
-from tf_summarizer.workflows import report
-from tf_summarizer.workflows.loaded_run import Run
 
 
 def digest(task):

@@ -181,7 +181,7 @@ def config(family, folders, files, *overrides):
 
 def new_task(settings, records=None):
     from tf_summarizer.families.registry import make_task, spec_of
-    from tf_summarizer.workflows.first_weights import initialize
+    from tf_summarizer.fitting.first_weights import initialize
 
     records = records or rows(10)
     task = make_task(settings, spec_of(settings.model).backbone(settings, records, records))
@@ -313,7 +313,7 @@ def assert_steps_equal_teacher_forcing(model, source, start, target):
     """Two beams that trade places at each step must both follow the whole-sequence pass."""
     import tensorflow as tf
 
-    from tf_summarizer.context import Context
+    from tf_summarizer.runtime.context import Context
 
     texts = [target, tf.reverse(target, [1])]
     expected = np.stack([model({"source": source, "target": text}) for text in texts], 1)

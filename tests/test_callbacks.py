@@ -6,7 +6,7 @@ import pytest
 
 import tf_summarizer as tfs
 from tests import support, toy
-from tf_summarizer import evaluate
+from tf_summarizer.cli import evaluate
 from tf_summarizer.cli.running import run_command
 from tf_summarizer.config import Config, Monitor
 from tf_summarizer.evaluation.user_metrics import user_scores

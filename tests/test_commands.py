@@ -7,7 +7,7 @@ import pytest
 
 import tf_summarizer as tfs
 from tests import support
-from tf_summarizer import check_data, evaluate, summarize, train
+from tf_summarizer.cli import check_data, evaluate, summarize, train
 
 
 @pytest.fixture

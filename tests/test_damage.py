@@ -11,13 +11,13 @@ import pytest
 
 import tf_summarizer as tfs
 from tests import stand_ins, support
-from tf_summarizer import report, summarize
+from tf_summarizer.cli import report, summarize
 from tf_summarizer.cli.running import run_command
 from tf_summarizer.config.overrides import override
+from tf_summarizer.fitting import fit
+from tf_summarizer.fitting.run_directory import RunDirectory
 from tf_summarizer.training.checkpoints import saved_steps
 from tf_summarizer.training.journal import read_metrics
-from tf_summarizer.workflows import fit
-from tf_summarizer.workflows.run_directory import RunDirectory
 
 FIXTURES = Path(__file__).parent / "fixtures"
 HARMS = ("missing", "empty", "cut", "changed")

@@ -12,7 +12,7 @@ import tf_summarizer as tfs
 from tests import support
 from tests.reading.support import write
 from tests.reading.test_read_guesses import SENTENCES
-from tf_summarizer import check_data, evaluate, summarize
+from tf_summarizer.cli import check_data, evaluate, summarize
 from tf_summarizer.config.overrides import override
 from tf_summarizer.evaluation.rouge import ROUGE_NAMES
 

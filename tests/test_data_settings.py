@@ -12,19 +12,19 @@ from hypothesis import strategies as st
 
 import tf_summarizer as tfs
 from tests import support
-from tf_summarizer import init, tune
+from tf_summarizer.cli import init, tune
 from tf_summarizer.cli.running import run_command
 from tf_summarizer.config import Config, Decode, load_config
 from tf_summarizer.config.overrides import override
 from tf_summarizer.config.plain import flatten
 from tf_summarizer.families.registry import spec_of
 from tf_summarizer.families.task import Task
+from tf_summarizer.fitting import tuning
+from tf_summarizer.fitting.adapt import adaptation_config
+from tf_summarizer.fitting.data_settings import as_stored, choose
+from tf_summarizer.fitting.verdict import report_verdict
 from tf_summarizer.results import Result
-from tf_summarizer.system.console import on_screen
-from tf_summarizer.workflows import tuning
-from tf_summarizer.workflows.adapt import adaptation_config
-from tf_summarizer.workflows.data_settings import as_stored, choose
-from tf_summarizer.workflows.verdict import report_verdict
+from tf_summarizer.runtime.console import on_screen
 
 ROOT = Path(__file__).parent.parent
 

@@ -11,18 +11,19 @@ import tensorflow as tf
 
 import tf_summarizer as tfs
 from tests import support, toy
-from tf_summarizer import doctor, export, hardware, init, placement, report, train
+from tf_summarizer.cli import doctor, export, init, report, train
 from tf_summarizer.config import load_config
 from tf_summarizer.config.shipped import shipped_configs
-from tf_summarizer.context import Context
 from tf_summarizer.decoding.rules import Settings, sample
 from tf_summarizer.errors import OutOfMemory
+from tf_summarizer.fitting import device_checks
 from tf_summarizer.models.layers import Norm
-from tf_summarizer.system.memory import needing_memory
+from tf_summarizer.runtime import hardware, placement
+from tf_summarizer.runtime.context import Context
+from tf_summarizer.runtime.memory import needing_memory
 from tf_summarizer.training import devices
 from tf_summarizer.training.meter import LossMeter
 from tf_summarizer.training.spreading import on_replicas
-from tf_summarizer.workflows import device_checks
 
 
 @pytest.mark.parametrize(
@@ -128,7 +129,7 @@ def test_the_effective_batch_gives_one_update_on_any_devices(split):
 
 def test_no_paper_config_grows_with_the_devices():
     configs = [load_config(name) for name in shipped_configs() if name.startswith("paper/")]
-    assert configs and all(each.train._update_size(1) == each.train._update_size(8) for each in configs)
+    assert configs and all(each.train.update_size(1) == each.train._update_size(8) for each in configs)
 
 
 def fitting(rows):

@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 
 from tf_summarizer.config import Data, Decode, Group, Monitor, Size, Train
-from tf_summarizer.config.families import BUILT_IN_NAMES, FAMILIES
+from tf_summarizer.config.families import BUILT_IN
 from tf_summarizer.config.plain import to_plain
 from tf_summarizer.config.schema import Fallback, declared_types, describe_type
 
@@ -16,7 +16,7 @@ PAGE, START = ROOT / "docs/config.md", "## Keys\n"
 
 def tables():
     lines = [START]
-    for section in (*(FAMILIES[name] for name in BUILT_IN_NAMES), Size, Data, Train, Group, Monitor, Decode):
+    for section in (*BUILT_IN, Size, Data, Train, Group, Monitor, Decode):
         lines += [f"### `{section._prefix[:-1]}`: {section.__name__}", "", section.__doc__, ""]
         lines += ["| Key | Default | Meaning |", "| --- | --- | --- |"]
         for field in dataclasses.fields(section):

@@ -5,10 +5,10 @@ import tensorflow as tf
 from tests import support
 from tests.support import batch_of
 from tf_summarizer.config import Decode
-from tf_summarizer.context import Context
 from tf_summarizer.data.batching import pad
 from tf_summarizer.data.cache import cached
 from tf_summarizer.models.pointer import mix
+from tf_summarizer.runtime.context import Context
 
 CTX = Context()
 

@@ -8,7 +8,7 @@ import pytest
 
 import tf_summarizer as tfs
 from tests import support
-from tf_summarizer import export
+from tf_summarizer.cli import export
 from tf_summarizer.cli.running import run_command
 
 TEXTS = [

@@ -8,11 +8,11 @@ import tensorflow as tf
 
 import tf_summarizer as tfs
 from tests import support
-from tf_summarizer.context import Context
 from tf_summarizer.data.batching import pad
 from tf_summarizer.decoding.selection import select, windows
 from tf_summarizer.evaluation.oracle import oracle_indices
 from tf_summarizer.families.extractive.task import _steps
+from tf_summarizer.runtime.context import Context
 
 FOUR = ["Red river.", "Green Stone!", "Blue cloud?", "Tiger tiger TIGER."]
 
@@ -183,8 +183,8 @@ def test_segments_alternate_by_sentence(make):
 
 
 def test_always_picking_the_same_position_is_reported(tiger_hunter, capsys):
-    from tf_summarizer.system.console import on_screen
-    from tf_summarizer.workflows.validation import Validation
+    from tf_summarizer.fitting.validation import Validation
+    from tf_summarizer.runtime.console import on_screen
 
     for places, warned in (([0] * 6, True), ([0, 1] * 3, False)):
         rows = [

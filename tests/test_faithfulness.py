@@ -25,7 +25,7 @@ def judge(folders, tmp_path_factory):
     model = transformers.BartForSequenceClassification(config).eval()
     model.save_pretrained(folder)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("tf_summarizer.hardware.has_bfloat16", lambda: False)
+        patch.setattr("tf_summarizer.runtime.hardware.has_bfloat16", lambda: False)
         yield str(folder), model
 
 

@@ -18,7 +18,7 @@ import tensorflow as tf
 
 import tf_summarizer as tfs
 from tests import stand_ins, support, toy
-from tf_summarizer import evaluate, init, summarize
+from tf_summarizer.cli import evaluate, init, summarize
 from tf_summarizer.cli.running import run_command
 from tf_summarizer.config import Config, Decode, Train
 from tf_summarizer.config.overrides import override
@@ -26,14 +26,14 @@ from tf_summarizer.data import cache
 from tf_summarizer.data.corpus import Corpus
 from tf_summarizer.families import generation
 from tf_summarizer.families.seq2seq.task import Seq2SeqTask
+from tf_summarizer.fitting import fit, training_run
 from tf_summarizer.results import Result
-from tf_summarizer.system import storage
-from tf_summarizer.system.console import log, on_screen
+from tf_summarizer.runtime import storage
+from tf_summarizer.runtime.console import log, on_screen
 from tf_summarizer.training import tracking
 from tf_summarizer.training.checkpoints import Checkpoints, saved_steps
 from tf_summarizer.training.meter import LossMeter
 from tf_summarizer.training.step import TrainStep
-from tf_summarizer.workflows import fit, training_run
 
 RELEASED = Path(__file__).parent / "fixtures/format-1-t5"
 
@@ -171,7 +171,7 @@ def test_files_put_inside_a_run_outlive_a_restart_a_resume_and_a_report(config, 
 
 def test_a_start_that_dies_among_its_assets_can_be_repeated(config, tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("tf_summarizer.workflows.run_directory.flush_to_disk", raising(KeyboardInterrupt()))
+        patch.setattr("tf_summarizer.fitting.run_directory.flush_to_disk", raising(KeyboardInterrupt()))
         fit.train(config, tmp_path / "run")
     assert tfs.fit(config, tmp_path / "run").checkpoints() == [3, 4]
 
@@ -192,7 +192,7 @@ def test_a_failed_write_keeps_the_earlier_page_and_leaves_no_part(config, tmp_pa
 
 def test_a_killed_writers_folder_is_removed_and_a_live_ones_is_not(tmp_path):
     script = (
-        "import os, pathlib, sys; from tf_summarizer.system.storage import new_folder\n"
+        "import os, pathlib, sys; from tf_summarizer.runtime.storage import new_folder\n"
         "with new_folder(pathlib.Path(sys.argv[1])) as folder: (folder / 'half').touch(); os._exit(9)"
     )
     with storage.new_folder(tmp_path / "live") as folder:

@@ -8,8 +8,8 @@ import tensorflow as tf
 
 from tests import support, toy
 from tests.placement import placement
-from tf_summarizer import placement as pinning
 from tf_summarizer.data.corpus import stream
+from tf_summarizer.runtime import placement as pinning
 from tf_summarizer.training.step import signature_of
 
 # The waits in a step, with any loop's body counted once, where TensorFlow alone places the ops.

@@ -8,7 +8,7 @@ import pytest
 import tf_summarizer as tfs
 from tests import support
 from tests.test_export import python
-from tf_summarizer import evaluate, export
+from tf_summarizer.cli import evaluate, export
 from tf_summarizer.exporting.int8 import write_int8
 
 pytest.importorskip("ctranslate2")
@@ -58,7 +58,8 @@ def exported(trained, tmp_path_factory):
 def test_an_export_is_a_model_that_needs_neither_tensorflow_nor_pytorch(exported, files, tmp_path):
     program = """
 import sys
-from tf_summarizer import evaluate, summarize
+from tf_summarizer.cli import evaluate
+from tf_summarizer.cli import summarize
 model, data, out = sys.argv[1:]
 summarize.main([model, data, "--out", out, "--set", "decode.long_documents=chunk"])
 evaluate.main([model, "--data", data])

@@ -15,11 +15,11 @@ import tensorflow as tf
 import tf_summarizer as tfs
 from tests import support
 from tf_summarizer.config import Config, Family
-from tf_summarizer.context import Context
 from tf_summarizer.data.corpus import stream
 from tf_summarizer.models.network import Network
 from tf_summarizer.models.roles import named_weights
 from tf_summarizer.models.stock_layers import seeded_dropout
+from tf_summarizer.runtime.context import Context
 
 CASES = {name: (name,) for name in support.FAMILIES} | {
     "bart with adapters": ("seq2seq", "model.pretrained={bart}", "model.adapter_size=4"),

@@ -17,11 +17,11 @@ from tests import support, toy
 from tests.test_parity import check, tiny, torch, transformers
 from tf_summarizer.config import CausalLM, Config, Data, Decode, Seq2Seq
 from tf_summarizer.config.overrides import override
-from tf_summarizer.context import Context
+from tf_summarizer.fitting.first_weights import initialize, task_on_devices
 from tf_summarizer.models.roles import named_weights, role_of
 from tf_summarizer.pretrained.fetching import fetch
+from tf_summarizer.runtime.context import Context
 from tf_summarizer.training.devices import Devices
-from tf_summarizer.workflows.first_weights import initialize, task_on_devices
 
 peft = pytest.importorskip("peft")
 DOCUMENTS = [row["document"] for row in support.rows(6)]

@@ -7,7 +7,6 @@ import tensorflow as tf
 import tf_summarizer as tfs
 from tests import support, toy
 from tf_summarizer.config import VAE
-from tf_summarizer.context import Context
 from tf_summarizer.data.corpus import stream
 from tf_summarizer.evaluation.bleu import response_scores
 from tf_summarizer.evaluation.rouge import rouge1
@@ -16,8 +15,9 @@ from tf_summarizer.families.latent.consensus import consensus
 from tf_summarizer.families.latent.dialog import spread
 from tf_summarizer.families.latent.vae import beta
 from tf_summarizer.families.registry import make_task
-from tf_summarizer.workflows.first_weights import initialize
-from tf_summarizer.workflows.warm_start import warm_start
+from tf_summarizer.fitting.first_weights import initialize
+from tf_summarizer.fitting.warm_start import warm_start
+from tf_summarizer.runtime.context import Context
 
 TEXTS = ["red river stone", "green apple", "night music paper light", "tiger north"]
 RECORDS = [{"id": text, "document": text, "summary": text, "references": [text]} for text in TEXTS]
@@ -234,7 +234,7 @@ def test_response_scores_on_a_worked_case():
 
 
 def test_the_summarize_command_gives_a_consensus(vae, tmp_path, capsys):
-    from tf_summarizer import summarize
+    from tf_summarizer.cli import summarize
 
     (tmp_path / "reviews.txt").write_text("\n".join([TEXTS[2], TEXTS[0], TEXTS[2]]))
     summarize.main([str(vae.path), str(tmp_path / "reviews.txt"), "--consensus"])

@@ -96,7 +96,7 @@ def test_a_real_model_reads_all_of_a_long_document_and_a_short_one_as_it_is(fami
 
 
 def test_training_reports_the_oracle_sentences_that_are_cut(folders, tmp_path, capsys):
-    from tf_summarizer import check_data
+    from tf_summarizer.cli import check_data
 
     rows = [
         {"document": f"Far off. {filler(30)} The flood came.", "summary": summary}

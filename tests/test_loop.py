@@ -11,8 +11,8 @@ import tensorflow as tf
 from tests import support, toy
 from tf_summarizer import InputError, Interrupted, TrainingFailed
 from tf_summarizer.models.roles import named_weights
-from tf_summarizer.system import storage
-from tf_summarizer.system.console import in_file, on_screen
+from tf_summarizer.runtime import storage
+from tf_summarizer.runtime.console import in_file, on_screen
 from tf_summarizer.training import checkpoints
 from tf_summarizer.training.checkpoints import saved_steps
 

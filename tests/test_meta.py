@@ -6,11 +6,11 @@ import tensorflow as tf
 
 import tf_summarizer as tfs
 from tests import support
-from tf_summarizer import adapt, rank
+from tf_summarizer.cli import adapt, rank
 from tf_summarizer.cli.running import run_command
-from tf_summarizer.context import Context
 from tf_summarizer.families.meta.episodes import Episodes
 from tf_summarizer.models.roles import role_of
+from tf_summarizer.runtime.context import Context
 
 CTX = Context()
 

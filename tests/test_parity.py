@@ -11,13 +11,13 @@ from safetensors.numpy import load_file, save_file
 import tf_summarizer as tfs
 from tests import support, toy
 from tf_summarizer.config import Config, Data, Seq2Seq
-from tf_summarizer.context import Context
 from tf_summarizer.data.batching import pad
 from tf_summarizer.models.backbones.bert import Bert
 from tf_summarizer.models.backbones.gpt2 import Gpt2
 from tf_summarizer.models.weights import import_weights
 from tf_summarizer.pretrained.fetching import fetch
 from tf_summarizer.pretrained.model_types import MODEL_TYPES
+from tf_summarizer.runtime.context import Context
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")

@@ -4,10 +4,10 @@ import tensorflow as tf
 
 import tf_summarizer as tfs
 from tests import support, toy
-from tf_summarizer.context import Context
 from tf_summarizer.data.batching import MicroBatcher, pad
-from tf_summarizer.system.console import on_screen
-from tf_summarizer.workflows.validation import Validation
+from tf_summarizer.fitting.validation import Validation
+from tf_summarizer.runtime.console import on_screen
+from tf_summarizer.runtime.context import Context
 
 ROWS = [{"document": row["document"], "summary": "red green blue river"} for row in support.rows(16)]
 

@@ -4,11 +4,11 @@ import tensorflow as tf
 
 import tf_summarizer as tfs
 from tests import support, toy
-from tf_summarizer.context import Context
 from tf_summarizer.data.sentences import split_roughly
 from tf_summarizer.families.registry import make_task
-from tf_summarizer.workflows.first_weights import initialize
-from tf_summarizer.workflows.warm_start import warm_start
+from tf_summarizer.fitting.first_weights import initialize
+from tf_summarizer.fitting.warm_start import warm_start
+from tf_summarizer.runtime.context import Context
 
 
 def test_sentences_get_their_own_markers_and_cutting_keeps_the_last(folders, files):

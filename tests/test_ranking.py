@@ -13,7 +13,7 @@ import tensorflow as tf
 import tf_summarizer as tfs
 from tests import support
 from tests.test_export import assert_served_alike
-from tf_summarizer import summarize, tune
+from tf_summarizer.cli import summarize, tune
 from tf_summarizer.config.overrides import override
 from tf_summarizer.data.corpus import Corpus
 from tf_summarizer.decoding.ranker_fitting import Judged, fit_ranker, held_out_choices, logistic_regression
@@ -27,7 +27,7 @@ from tf_summarizer.decoding.ranking import (
     uses_in,
 )
 from tf_summarizer.evaluation.rouge import rouge
-from tf_summarizer.workflows import ranker_training
+from tf_summarizer.fitting import ranker_training
 
 
 def drafts_of(document, texts):
@@ -148,7 +148,6 @@ def ranked(folders, files, tmp_path_factory):
         "train.max_steps=3",
         "monitor.max_examples=5",
         "decode.candidates=5",
-        "model.refine_method=edits",
     )
     config = support.config("draft_refine", folders, files, *options)
     return config, tfs.fit(config, root / "run")
@@ -223,7 +222,7 @@ def test_models_that_cannot_choose_refuse_candidates(folders, files):
 @pytest.mark.slow
 def test_a_saved_model_chooses_and_edits_as_the_run_does(ranked, folders, files, tmp_path):
     pytest.importorskip("tensorflow_text")
-    edits = tfs.load_run(ranked[1].path, overrides=["decode.refine_margin=0", "decode.mend_joins=true"])
+    edits = tfs.load_run(ranked[1].path, overrides=["decode.refine_margin=0"])
     t5 = tfs.Run(support.new_task(support.config("seq2seq", folders, files, "decode.candidates=4")))
     t5._task.use_ranker(dataclasses.replace(edits._task.ranker, weights=[1.0, 1, 0, 0, 0, 0, -99, 0]))
     (result,) = t5.summarize("red river stone", attention=True)

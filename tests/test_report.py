@@ -5,7 +5,7 @@ import pytest
 
 import tf_summarizer as tfs
 from tests import support
-from tf_summarizer import report
+from tf_summarizer.cli import report
 from tf_summarizer.cli.running import run_command
 from tf_summarizer.display.markup import changes
 
@@ -77,7 +77,7 @@ def test_the_report_reuses_stored_predictions_only_while_they_hold(trained, tmp_
     stored = Page(run.report(tmp_path / "stored.html")).text
     assert counts == [2]  # for the two pictures of attention
     with monkeypatch.context() as patch:
-        patch.setattr("tf_summarizer.workflows.report.stored_results", lambda *_: None)
+        patch.setattr("tf_summarizer.runs.report.stored_results", lambda *_: None)
         assert Page(run.report(tmp_path / "fresh.html")).text == stored
     counts.clear()
     tfs.load_run(run.path, overrides=["decode.beam_size=1"]).report(tmp_path / "greedy.html")

@@ -6,9 +6,9 @@ import pytest
 import tf_summarizer as tfs
 from tests import support
 from tests.processes import Training
-from tf_summarizer.context import Context
 from tf_summarizer.data.corpus import stream
 from tf_summarizer.families.review import spec
+from tf_summarizer.runtime.context import Context
 
 # A user always opens with one word, and an item always gets another.
 ROWS = [

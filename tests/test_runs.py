@@ -152,8 +152,8 @@ def test_a_random_start_learns_from_rows_in_memory(family, folders, tmp_path):
 
 
 def test_a_model_that_ignores_its_input_is_reported(folders, files, capsys):
-    from tf_summarizer.system.console import on_screen
-    from tf_summarizer.workflows.validation import Validation
+    from tf_summarizer.fitting.validation import Validation
+    from tf_summarizer.runtime.console import on_screen
 
     task = support.new_task(support.config("seq2seq", folders, files))
     task.model.decoder.blocks[0].cross.out.kernel.assign(np.zeros((16, 32)))

@@ -17,7 +17,7 @@ import uvicorn
 
 import tf_summarizer as tfs
 from tests import support
-from tf_summarizer import serve
+from tf_summarizer.cli import serve
 from tf_summarizer.serving.app import make_app
 from tf_summarizer.serving.batcher import MOST_WAITING, Batcher
 from tf_summarizer.serving.protocol import MOST_BYTES, MOST_DOCUMENTS, Refusal

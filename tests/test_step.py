@@ -9,8 +9,8 @@ import tensorflow as tf
 from tests import toy
 from tf_summarizer import InputError
 from tf_summarizer.config import Group
-from tf_summarizer.context import Context
 from tf_summarizer.models.layers import Dense
+from tf_summarizer.runtime.context import Context
 from tf_summarizer.training.meter import LossMeter
 from tf_summarizer.training.optimizer import GroupSettings
 from tf_summarizer.training.stages import Stages

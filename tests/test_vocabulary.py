@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import tf_summarizer as tfs
 from tests import support
-from tf_summarizer import check_data, summarize
+from tf_summarizer.cli import check_data, summarize
 from tf_summarizer.cli.running import run_command
 from tf_summarizer.config.overrides import override
 from tf_summarizer.data.tokenizer import Tokenizer

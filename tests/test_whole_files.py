@@ -13,12 +13,12 @@ import pytest
 import tf_summarizer as tfs
 from tests import support
 from tests.test_report import MARKUP, Page
-from tf_summarizer import compare, summarize
+from tf_summarizer.cli import compare, summarize
 from tf_summarizer.cli.model_argument import ModelSource
 from tf_summarizer.data import writing
 from tf_summarizer.evaluation.rouge import rouge
 from tf_summarizer.evaluation.statistics import paired_test
-from tf_summarizer.workflows import whole_files
+from tf_summarizer.runs import whole_files
 
 TABLE = (
     ",code,text,note,note\n0,007,red river,=1+1,a\n1,008,blue,stone,x,y,z\n"

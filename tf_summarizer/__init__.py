@@ -58,7 +58,7 @@ def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'tf_summarizer' has no attribute '{name}'")
     if name == "GeneratingTask":
-        importlib.import_module("tf_summarizer.system.startup").start_tensorflow()
+        importlib.import_module("tf_summarizer.runtime.startup").start_tensorflow()
     return getattr(importlib.import_module(f"tf_summarizer.{_HOMES.get(name, 'run')}"), name)
 
 

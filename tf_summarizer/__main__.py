@@ -25,7 +25,7 @@ _COMMANDS = (
 
 def main() -> None:
     word = sys.argv[1] if len(sys.argv) > 1 else "--help"
-    modules = {name: importlib.import_module(f"tf_summarizer.{name}") for name in _COMMANDS}
+    modules = {name: importlib.import_module(f"tf_summarizer.cli.{name}") for name in _COMMANDS}
     if word.replace("-", "_") in modules:
         exit_with(modules[word.replace("-", "_")].main, sys.argv[2:])
     elif word == "--version":

@@ -10,14 +10,14 @@ from tf_summarizer.config import Config
 from tf_summarizer.data.corpus import Corpus
 from tf_summarizer.evaluation.user_metrics import Metrics
 from tf_summarizer.exporting.int8_model import is_int8
-from tf_summarizer.system.console import on_screen
-from tf_summarizer.system.startup import start_tensorflow
-from tf_summarizer.workflows.fit import train as train_run
-from tf_summarizer.workflows.int8_run import Int8Run
-from tf_summarizer.workflows.latent_run import LatentRun
-from tf_summarizer.workflows.loaded_run import Run
-from tf_summarizer.workflows.loading import open_checkpoint, open_published
-from tf_summarizer.workflows.run_directory import RunDirectory
+from tf_summarizer.fitting.fit import train as train_run
+from tf_summarizer.fitting.run_directory import RunDirectory
+from tf_summarizer.runs.int8_run import Int8Run
+from tf_summarizer.runs.latent_run import LatentRun
+from tf_summarizer.runs.loading import open_checkpoint, open_published
+from tf_summarizer.runs.run import Run
+from tf_summarizer.runtime.console import on_screen
+from tf_summarizer.runtime.startup import start_tensorflow
 
 if TYPE_CHECKING:
     from tf_summarizer.training.capacity import Capacity
@@ -51,7 +51,7 @@ def check_model_capacity(config: Config, *, train: Any = None) -> "Capacity":
     with on_screen():
         corpus = Corpus(config, train)
         start_tensorflow()
-        from tf_summarizer.workflows.capacity_check import check_capacity
+        from tf_summarizer.fitting.capacity_check import check_capacity
 
         return check_capacity(config, corpus)
 

@@ -1,44 +1,7 @@
-"""Choose a run's decoding settings on validation data, and store them."""
+"""`python -m tf_summarizer.tune`"""
 
-import json
-from collections.abc import Sequence
-
-from tf_summarizer.cli.arguments import Parser
 from tf_summarizer.cli.running import exit_with
-
-
-def main(arguments: Sequence[str] | None = None) -> int:
-    parser = Parser("tune", f"{__doc__} With --set decode.KEY=VALUE, store those instead.")
-    parser.add_argument("run", metavar="RUN", help="a run directory")
-    parser.add_argument(
-        "--data", metavar="FILE", help="validation data (default: the rows that the monitor used)"
-    )
-    parser.add_argument("--json", action="store_true", help="print one JSON object")
-    options = parser.parse_args(arguments)
-
-    from tf_summarizer.config.overrides import override
-    from tf_summarizer.run import load_run
-    from tf_summarizer.workflows.run_directory import RunDirectory
-
-    names = [assignment.partition("=")[0].strip() for assignment in options.set]
-    wanted = override(RunDirectory(options.run).config(), options.set).decode
-    keys = [name.removeprefix("decode.") for name in names if name.startswith("decode.")]
-    if keys and options.data and wanted.candidates == 1:
-        parser.error("--set decode.* stores your values with no search, so leave out --data")
-    run = load_run(
-        options.run, overrides=[each for each in options.set if not each.strip().startswith("decode.")]
-    )
-    trials = run.tune(options.data, **{key: getattr(wanted, key) for key in keys})
-    decode = run.config.decode._shaping_text() | {
-        key: getattr(run.config.decode, key) for key in ("candidates", *keys)
-    }
-    if options.json:
-        print(json.dumps({"decode": decode, "trials": trials}))
-    else:
-        searched = ["beam_size", "length_penalty", "min_length"] if decode["beam_size"] else ["num_sentences"]
-        print(" ".join(f"decode.{key}={json.dumps(decode[key])}" for key in keys or searched))
-    return 0
-
+from tf_summarizer.cli.tune import main
 
 if __name__ == "__main__":
     exit_with(main)

@@ -1,1 +1,1 @@
-"""What the commands share: argument parsing, the MODEL argument and the demo."""
+"""Each command's arguments and printing. They check their input before TensorFlow is imported."""

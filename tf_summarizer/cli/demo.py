@@ -14,7 +14,7 @@ from tf_summarizer.config import Config, Data, Decode, Monitor, Train
 from tf_summarizer.config.overrides import override
 from tf_summarizer.data.cache import cache_folder
 from tf_summarizer.errors import InputError
-from tf_summarizer.system.storage import json_lines, write_whole
+from tf_summarizer.runtime.storage import json_lines, write_whole
 
 _EXAMPLES = 3
 
@@ -59,8 +59,8 @@ def config(overrides: Sequence[str]) -> Config:
 
 
 def run(config: Config, run_dir: Path) -> None:
-    from tf_summarizer.workflows import fit
-    from tf_summarizer.workflows.run_directory import RunDirectory
+    from tf_summarizer.fitting import fit
+    from tf_summarizer.fitting.run_directory import RunDirectory
 
     if fit.train(config, run_dir) is None:
         return

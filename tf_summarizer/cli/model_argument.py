@@ -10,8 +10,8 @@ from tf_summarizer.data.corpus import COLUMN_KEYS, stream
 from tf_summarizer.data.reading import Record
 from tf_summarizer.errors import InputError
 from tf_summarizer.exporting.int8_model import is_int8, stored_config
-from tf_summarizer.workflows.loading import published_config
-from tf_summarizer.workflows.run_directory import RunDirectory
+from tf_summarizer.fitting.run_directory import RunDirectory
+from tf_summarizer.runs.loading import published_config
 
 if TYPE_CHECKING:
     from tf_summarizer.run import Run

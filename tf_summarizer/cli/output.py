@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, TextIO
 
 from tf_summarizer.errors import InputError
-from tf_summarizer.system.console import harmless
+from tf_summarizer.runtime.console import harmless
 
 
 @contextlib.contextmanager

@@ -17,8 +17,8 @@ def run_command(
     command: Callable[[Sequence[str] | None], int], arguments: Sequence[str] | None = None
 ) -> int:
     from tf_summarizer.cli.output import Output
-    from tf_summarizer.system.console import harmless, on_screen
-    from tf_summarizer.system.memory import needing_memory
+    from tf_summarizer.runtime.console import harmless, on_screen
+    from tf_summarizer.runtime.memory import needing_memory
 
     try:
         with (

@@ -4,7 +4,7 @@ import dataclasses
 import json
 from dataclasses import dataclass
 
-from tf_summarizer.config.families import Family
+from tf_summarizer.config.family import Family
 from tf_summarizer.config.plain import flatten, keys_marked
 from tf_summarizer.config.sections import Config
 from tf_summarizer.errors import InputError

@@ -4,7 +4,9 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from tf_summarizer.config.families import FAMILIES, Family
+from tf_summarizer.config.families import FAMILIES
+from tf_summarizer.config.family import Family
+from tf_summarizer.config.migrations import migrated
 from tf_summarizer.config.schema import Section, unknown
 from tf_summarizer.config.sections import Config
 
@@ -28,6 +30,12 @@ def family_from_plain(plain: Mapping[str, Any]) -> Family:
 
 def from_plain(plain: Mapping[str, Any]) -> Config:
     return Config(**{**plain, "model": family_from_plain(plain["model"])})
+
+
+def from_stored(stored: Mapping[str, Any], label: object) -> Config:
+    """The config among what this release or an earlier one stored."""
+    current = migrated(stored, label)
+    return from_plain({each.name: current[each.name] for each in dataclasses.fields(Config)})
 
 
 def flatten(config: Config) -> dict[str, Any]:

@@ -49,7 +49,7 @@ def key(
     backbone: str | None = None,
     **limits: float,
 ) -> Any:
-    """Declare a config key. Limits are `least`, `above`, `most` and `below`. A callable default is called.
+    """Declare a config key. Limits are `least`, `above`, `most` and `below`.
 
     `resumable`: a run may resume with another value.
     `architecture`: it changes what trained weights mean, though their shapes stay the same.
@@ -58,8 +58,6 @@ def key(
     """
     flags = {"resumable": resumable, "architecture": architecture, "location": location, "backbone": backbone}
     metadata = {"doc": doc, **flags, **limits}
-    if callable(default):
-        return dataclasses.field(default_factory=default, metadata=metadata)
     if isinstance(default, dict):
         default = FrozenMapping(default)
     return dataclasses.field(default=default, metadata=metadata)

@@ -6,8 +6,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
-from tf_summarizer.config.families import FAMILIES, SMALL_ENCODER, Family
+from tf_summarizer.config.family import SMALL_ENCODER, Family
 from tf_summarizer.config.schema import Fallback, Section, key
+from tf_summarizer.config.summarizers import Seq2Seq
 from tf_summarizer.errors import InputError
 
 Schedule = Literal["linear", "noam", "constant"]
@@ -143,7 +144,7 @@ class Train(Section):
         None, "An MLflow tracking URI to log to. Needs the `mlflow` extra.", resumable=True
     )
 
-    def _update_size(self, replicas: int) -> int:
+    def update_size(self, replicas: int) -> int:
         return self.effective_batch_size or self.batch_size * self.gradient_accumulation_steps * replicas
 
 
@@ -187,25 +188,25 @@ class Monitor(Section):
             raise InputError(
                 'monitor.weights needs a positive weight and no negative one, as in {"rouge": 1}.'
             )
-        if self.bertscore_model is None and not self._used_weights():
+        if self.bertscore_model is None and not self.used_weights():
             raise InputError("monitor.weights has only bertscore, which is off. Set monitor.bertscore_model.")
 
-    def _used_weights(self) -> dict[str, float]:
+    def used_weights(self) -> dict[str, float]:
         used = {name: weight for name, weight in self.weights.items() if weight}
         if self.bertscore_model is None:
             used.pop("bertscore", None)
         return used
 
-    def _limited_to(self, names: Collection[str]) -> "Monitor":
+    def limited_to(self, names: Collection[str]) -> "Monitor":
         """Without the weights of other scores, such as a user's metric whose code is not here."""
-        kept = {name: weight for name, weight in self._used_weights().items() if name in (*names, "rouge")}
+        kept = {name: weight for name, weight in self.used_weights().items() if name in (*names, "rouge")}
         return dataclasses.replace(self, weights=kept or {"rouge": 1.0})
 
     def mix(self, scores: Mapping[str, float]) -> float:
         """The weighted mean of the monitored scores. Losses and perplexities count negatively."""
         scores = {name: -value if name in _LOWER_IS_BETTER else value for name, value in scores.items()}
         scores = {**scores, "rouge": (scores["rouge1"] + scores["rouge2"] + scores["rougeL"]) / 3}
-        weights = self._used_weights()
+        weights = self.used_weights()
         return sum(weight * scores[name] for name, weight in weights.items()) / sum(weights.values())
 
 
@@ -244,7 +245,6 @@ class Decode(Section):
     )
     seed: int = key(0, "Fixes sampling, together with the document's own text.", least=0, below=2**31)
     candidates: int = key(1, "Drafts that a learned ranker chooses among; 1 is off.", least=1, most=64)
-    mend_joins: bool = key(False, "Where a sentence leaves a copied phrase, go on as the document does.")
     refine_margin: float = key(
         0.4, "Probability by which a new token must beat the draft's.", least=0, most=1
     )
@@ -270,25 +270,24 @@ class Decode(Section):
                 raise InputError(f"decode.{name} must be at most {most:,}, not {value:,}. Lower it.")
 
     @property
-    def _samples(self) -> bool:
+    def samples(self) -> bool:
         return bool(self.temperature or self.top_k or self.top_p not in (None, 1))
 
-    def _shaping_text(self) -> dict[str, Any]:
+    def shaping_text(self) -> dict[str, Any]:
         """The keys that can change what the monitor scores."""
-        others = ("batch_size", "xla", "flag_unsupported", "candidates", "mend_joins", "precision")
+        others = ("batch_size", "xla", "flag_unsupported", "candidates", "precision")
         return {name: value for name, value in dataclasses.asdict(self).items() if name not in others}
 
-    def _unranked(self) -> "Decode":
-        """For comparing checkpoints and settings: mending and choosing come after both are chosen."""
-        return dataclasses.replace(self, candidates=1, mend_joins=False)
+    def unranked(self) -> "Decode":
+        """For comparing checkpoints and settings: the ranker is learned after both are chosen."""
+        return dataclasses.replace(self, candidates=1)
 
-    def _greedy(self) -> "Decode":
+    def greedy(self) -> "Decode":
         """The likeliest token each time, with no rule to help."""
         return dataclasses.replace(
             self,
             beam_size=1,
             candidates=1,
-            mend_joins=False,
             min_length=0,
             no_repeat_ngram_size=0,
             temperature=0.0,
@@ -303,7 +302,7 @@ class Decode(Section):
 class Config(Section):
     """Everything that defines a run."""
 
-    model: Family = key(lambda: FAMILIES["Seq2Seq"](), "The family and its options.")
+    model: Family = key(Seq2Seq(), "The family and its options.")
     data: Data = key(Data(), "The examples.")
     train: Train = key(Train(), "The updates.")
     monitor: Monitor = key(Monitor(), "Scoring and stopping.")

@@ -18,7 +18,7 @@ import filelock
 import numpy as np
 
 from tf_summarizer.errors import InputError
-from tf_summarizer.system import checksums
+from tf_summarizer.runtime import checksums
 
 log = logging.getLogger("tf_summarizer")
 Example = dict[str, np.ndarray]  # arrays whose first axis varies in length

@@ -52,7 +52,7 @@ def stream(
         preferred=[key for key in inherited if need_target or key != "target_column"],
         need_target=need_target,
         report=report,
-        kind=config.model._rows,
+        kind=config.model.row_kind,
         whole_rows=whole_rows,
     )
 
@@ -122,14 +122,14 @@ class Corpus:
         if train is None:
             raise InputError("There is no training data. Give a file with --set data.train=FILE.")
         sample_size = _TOKENIZER_SAMPLE if config.model.pretrained is None else _SAMPLE
-        self.train_scan = Scan(train, config, sample_size, by_corpus=config.model._rows_by_corpus)
+        self.train_scan = Scan(train, config, sample_size, by_corpus=config.model.rows_by_corpus)
         self._seed = seed
         self.validation_scan = None
         self._held_out: set[int] = set()
         limit = config.monitor.max_examples
         if validation is None:
             size = max(
-                1 + config.model._rows_by_corpus,
+                1 + config.model.rows_by_corpus,
                 min(len(self.train_scan.keys) // 10, _MOST_HELD_OUT, limit or _MOST_HELD_OUT),
             )
             self.validation = self.train_scan.sample(size)
@@ -172,10 +172,6 @@ class Corpus:
         """The `data` keys whose values the reader had to guess."""
         scans = (self.train_scan, self.validation_scan)
         return {key for scan in scans if scan for key in scan.report.guessed}
-
-    def read_again(self, config: Config) -> "Corpus":
-        """The same sources, under other `data` keys."""
-        return Corpus(config, self.train_scan.source, self.validation_scan and self.validation_scan.source)
 
     def other_readings(self) -> str:
         """Advice for a run whose files are unchanged, but were read otherwise when it began."""

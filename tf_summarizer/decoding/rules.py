@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.placement import added_at
+from tf_summarizer.runtime.placement import added_at
 
 NEVER = -1e9
 _NUCLEUS_SIZES = (128, 2048)  # sorting the whole vocabulary can take longer than the model's step

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.context import uniform_by_row
 from tf_summarizer.decoding.rules import NEVER, Settings, SpecialTokens, forbid, sample
-from tf_summarizer.placement import on_host
+from tf_summarizer.runtime.context import uniform_by_row
+from tf_summarizer.runtime.placement import on_host
 
 # (history [B, beams, L], parents [B, beams], position, cache) to (logits [B * beams, V], cache).
 # `parents` says which of the last step's beams each beam continues. The first axis of every tensor

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tf_summarizer.context import Context
+from tf_summarizer.runtime.context import Context
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,8 +13,8 @@ from tf_summarizer.data.batching import by_length, overlapped, pad
 from tf_summarizer.errors import InputError
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.pretrained.fetching import fetch
-from tf_summarizer.system.memory import needing_memory
-from tf_summarizer.system.startup import start_tensorflow
+from tf_summarizer.runtime.memory import needing_memory
+from tf_summarizer.runtime.startup import start_tensorflow
 
 # For each model, the layer that BERTScore's authors chose and the F1 of unrelated sentences there.
 # MiniLM's is its last layer, with the figure from `python -m benchmarks.bertscore_baseline`.
@@ -159,9 +159,9 @@ class _Native:
         start_tensorflow()
         import tensorflow as tf
 
-        from tf_summarizer.context import Context
         from tf_summarizer.models.backbones.bert import Bert
         from tf_summarizer.models.weights import import_weights
+        from tf_summarizer.runtime.context import Context
 
         pretrained, layer = self._pretrained, self.layer
         encoder = Bert("scorer", pretrained.architecture)

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.context import Context
 from tf_summarizer.data.batching import by_length, overlapped, pad
 from tf_summarizer.errors import InputError
-from tf_summarizer.hardware import compute_dtype
 from tf_summarizer.models.backbones.bart import Bart
 from tf_summarizer.models.weights import import_weights
 from tf_summarizer.pretrained.fetching import fetch, open_tensors
 from tf_summarizer.results import OnProgress
+from tf_summarizer.runtime.context import Context
+from tf_summarizer.runtime.hardware import compute_dtype
 
 _LABELS = ("entailment", "contradiction")
 _HEAD = [

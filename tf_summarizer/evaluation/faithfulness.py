@@ -16,9 +16,9 @@ from tf_summarizer.errors import InputError
 from tf_summarizer.evaluation.rouge import words
 from tf_summarizer.evaluation.unsupported import unsupported
 from tf_summarizer.results import OnProgress, Result, Table
-from tf_summarizer.system.console import progress_bar
-from tf_summarizer.system.memory import needing_memory
-from tf_summarizer.system.startup import start_tensorflow
+from tf_summarizer.runtime.console import progress_bar
+from tf_summarizer.runtime.memory import needing_memory
+from tf_summarizer.runtime.startup import start_tensorflow
 
 if TYPE_CHECKING:
     from tf_summarizer.evaluation.entailment import Entailment

@@ -200,7 +200,7 @@ def evaluate(
     if positions := [tuple(result.indices) for result in results if result.indices is not None]:
         outputs["same_positions"] = max(Counter(positions).values()) / len(positions)
     scores = _means(rows) | dict(measures or {})
-    if "bleu" in config.monitor.weights or config.model._translates:
+    if "bleu" in config.monitor.weights or config.model.translates:
         scores["bleu"] = bleu(summaries, references)
         if drafts:
             scores.setdefault("draft_bleu", bleu(drafts, references))  # a user's metric may have that name
@@ -209,7 +209,7 @@ def evaluate(
     baselines, intervals = {}, {}
     if not brief:
         count = None
-        if config.model._summarizes:
+        if config.model.summarizes:
             count = config.decode.num_sentences or usual_sentence_count(records, language)
         for name, texts in baseline_texts(records, count, language).items() if count else ():
             baselines[name] = _means(_score_rows(texts, references, scorer, on_progress, language))

@@ -24,7 +24,7 @@ _TAKEN = (
 
 def built_in_scores(config: Config) -> tuple[str, ...]:
     checked = ("faithfulness",) if config.monitor.faithfulness_model else ()
-    return (*TEXT_SCORES, *checked, *config.model._measures)
+    return (*TEXT_SCORES, *checked, *config.model.measures)
 
 
 def check_metrics(config: Config, metrics: Metrics) -> None:

@@ -16,7 +16,7 @@ from tf_summarizer.families.generation import GeneratingTask
 from tf_summarizer.models.lora import merged_kernels
 from tf_summarizer.models.roles import published_weights, role_of
 from tf_summarizer.pretrained.description import ALTERED
-from tf_summarizer.system.storage import new_folder
+from tf_summarizer.runtime.storage import new_folder
 
 log = logging.getLogger("tf_summarizer")
 # Transformers 5 wants these in generation_config.json alone, and ours replace the original model's.
@@ -56,9 +56,9 @@ def _generation(task: GeneratingTask) -> dict[str, Any]:
     )
     settings |= {
         "no_repeat_ngram_size": decode.no_repeat_ngram_size,
-        "num_beams": 1 if decode._samples else decode.beam_size,
+        "num_beams": 1 if decode.samples else decode.beam_size,
     }
-    if decode._samples:
+    if decode.samples:
         settings |= {
             "do_sample": True,
             "temperature": decode.temperature or 1.0,
@@ -135,8 +135,8 @@ def generation_files(task: GeneratingTask) -> dict[str, Any]:
         log.warning(
             "transformers has no decode.long_documents or decode.whole_sentences, so they are left out."
         )
-    if decode.candidates > 1 or decode.mend_joins:
-        log.warning("transformers has no ranker and no mending, so it gives the first draft.")
+    if decode.candidates > 1:
+        log.warning("transformers has no ranker, so it gives the first draft.")
     generation = ids | _generation(task) | {"suppress_tokens": list(task.special_tokens.reserved)}
     files = {"generation_config.json": generation, **_tokenizer(task, ids["pad_token_id"])}
     if _is_causal(task):

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tf_summarizer.config.migrations import FORMAT_VERSION
 from tf_summarizer.config.plain import to_plain
 from tf_summarizer.errors import InputError
 from tf_summarizer.exporting import int8_model
 from tf_summarizer.families.generation import GeneratingTask
 from tf_summarizer.models.layers import sinusoids
 from tf_summarizer.models.lora import merged_kernels
-from tf_summarizer.system.storage import new_folder
+from tf_summarizer.runtime.storage import new_folder
 
 log = logging.getLogger("tf_summarizer")
 _ACTIVATIONS = {
@@ -155,9 +156,9 @@ def _language_model(model: Any, kind: str) -> Any:
 
 def _settings(task: GeneratingTask, is_causal: bool) -> dict[str, Any]:
     config, decode = task.config, task.config.decode
-    if decode.candidates > 1 or decode.mend_joins:
-        log.warning("CTranslate2 neither chooses among drafts nor mends them, so it gives the first draft.")
-    decode = dataclasses.replace(decode._unranked(), xla=False, precision="float32")
+    if decode.candidates > 1:
+        log.warning("CTranslate2 has no ranker, so it gives the first draft.")
+    decode = dataclasses.replace(decode.unranked(), xla=False, precision="float32")
     if is_causal and decode.no_repeat_ngram_size:
         log.warning("CTranslate2 would ban the prompt's phrases too, so no_repeat_ngram_size is left out.")
         decode = dataclasses.replace(decode, no_repeat_ngram_size=0)
@@ -172,8 +173,7 @@ def _settings(task: GeneratingTask, is_causal: bool) -> dict[str, Any]:
         ),
     )
     return {
-        "version": 1,
-        "config": to_plain(config),
+        "config": {"format_version": FORMAT_VERSION, **to_plain(config)},
         "special_tokens": dataclasses.asdict(task.special_tokens),
     }
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from tf_summarizer.config import Config, Decode
-from tf_summarizer.config.plain import from_plain
+from tf_summarizer.config.plain import from_stored
 from tf_summarizer.data.prompts import framed
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.tokenizer import Encoded
@@ -25,7 +25,7 @@ from tf_summarizer.families.predicting import (
 from tf_summarizer.families.registry import spec_of
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.results import OnProgress, Result
-from tf_summarizer.system.extras import import_extra
+from tf_summarizer.runtime.extras import import_extra
 
 SETTINGS, TOKENIZER = "tf_summarizer.json", "tokenizer"
 _TOKENS_PER_ROW = 128  # smaller batches than ours, since it pads less well and there is one on each core
@@ -42,7 +42,7 @@ def is_int8(folder: str | os.PathLike) -> bool:
 def _stored(folder: Path) -> tuple[Config, dict[str, Any]]:
     try:
         stored = json.loads((folder / SETTINGS).read_bytes())
-        return from_plain(stored["config"]), dict(stored["special_tokens"])
+        return from_stored(stored["config"], folder), dict(stored["special_tokens"])
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{folder / SETTINGS} is damaged ({error}). Export the model again.") from error
 
@@ -59,10 +59,9 @@ def vocabulary(pretrained: Pretrained) -> list[str]:
 
 def check_decode(decode: Decode, is_causal: bool) -> None:
     refusals = {
-        "sampling": (decode._samples, "temperature=0 --set decode.top_k=0 --set decode.top_p=1"),
+        "sampling": (decode.samples, "temperature=0 --set decode.top_k=0 --set decode.top_p=1"),
         "gnmt length penalty": (decode.length_form == "gnmt", "length_form=power"),
         "ranker": (decode.candidates > 1, "candidates=1"),
-        "mending": (decode.mend_joins, "mend_joins=false"),
         "repeat ban after a prompt": (is_causal and decode.no_repeat_ngram_size, "no_repeat_ngram_size=0"),
     }
     for what, (is_on, fix) in refusals.items():

@@ -8,7 +8,6 @@ from typing import Protocol, cast
 import tensorflow as tf
 
 from tf_summarizer.config import Decode
-from tf_summarizer.decoding.joins import mend_joins
 from tf_summarizer.decoding.selection import windows
 from tf_summarizer.errors import InputError
 from tf_summarizer.exporting import sentences
@@ -16,8 +15,8 @@ from tf_summarizer.exporting.text import GraphTokenizer
 from tf_summarizer.families.drafting import Sources
 from tf_summarizer.families.generation import GeneratingTask
 from tf_summarizer.families.task import Task
-from tf_summarizer.system.startup import without_collection
-from tf_summarizer.system.storage import new_folder
+from tf_summarizer.runtime.startup import without_collection
+from tf_summarizer.runtime.storage import new_folder
 
 _TEXT = tf.TensorSpec([None], tf.string, name="text")
 Summarize = Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor, tf.Tensor]]  # to summaries, capped and unread
@@ -84,7 +83,7 @@ def _marked_sources(
 def _writer(task: GeneratingTask, module: tf.Module) -> Summarize:
     decode = dataclasses.replace(task.config.decode, xla=False, precision="float32")
     refusals = {
-        "sampling": (decode._samples, "decode.temperature=0 --set decode.top_k=0 --set decode.top_p=1"),
+        "sampling": (decode.samples, "decode.temperature=0 --set decode.top_k=0 --set decode.top_p=1"),
         "long documents": (decode.long_documents != "truncate", "decode.long_documents=truncate"),
         "trimming to a whole sentence": (decode.whole_sentences, "decode.whole_sentences=false"),
     }
@@ -106,8 +105,6 @@ def _writer(task: GeneratingTask, module: tf.Module) -> Summarize:
         )
         *_, tokens = written.passes.values()
         summaries = module.target_tokenizer.decode(tokens, texts)
-        if decode.mend_joins:
-            summaries = mend_joins(texts, summaries[:, None])[:, 0]
         return summaries, written.capped, unread
 
     return summarize

@@ -7,7 +7,6 @@ import numpy as np
 import tensorflow as tf
 
 from tf_summarizer.config import Decode
-from tf_summarizer.decoding.joins import mend_joins
 from tf_summarizer.decoding.ranking import REASONS, Drafts
 from tf_summarizer.decoding.rules import Settings
 from tf_summarizer.decoding.search import Found
@@ -40,9 +39,7 @@ def draw_drafts(
     )
     texts = tf.reshape(texts, [-1, decode.candidates])
     likelihoods = scores * settings.length_divisor(lengths) / lengths
-    return tokens, Drafts(
-        documents, mend_joins(documents, texts) if decode.mend_joins else texts, likelihoods, capped
-    )
+    return tokens, Drafts(documents, texts, likelihoods, capped)
 
 
 def unpadded(tokens: tf.Tensor) -> tf.Tensor:

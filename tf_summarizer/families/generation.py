@@ -12,13 +12,11 @@ import numpy as np
 import tensorflow as tf
 
 from tf_summarizer.config import Config, Decode
-from tf_summarizer.config.families import Rewarded
-from tf_summarizer.context import Context
+from tf_summarizer.config.summarizers import Rewarded
 from tf_summarizer.data.batching import bucket, by_length, overlapped, pad
 from tf_summarizer.data.cache import Example
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.tokenizer import Encoded
-from tf_summarizer.decoding.joins import mend_joins
 from tf_summarizer.decoding.ranking import Drafts
 from tf_summarizer.decoding.rules import Settings, SpecialTokens
 from tf_summarizer.decoding.search import Found, cache_slots, search
@@ -29,7 +27,6 @@ from tf_summarizer.families.extracts import Extractor
 from tf_summarizer.families.predicting import at_any_length, check_long_documents, extractor_for, tokens_added
 from tf_summarizer.families.spec import Options, Spec
 from tf_summarizer.families.task import Model, Task
-from tf_summarizer.hardware import compute_dtype, unscaled_dtype
 from tf_summarizer.models.precision import search_context
 from tf_summarizer.objectives.likelihood import Likelihood, count_rows, count_tokens, left_to_right
 from tf_summarizer.objectives.outputs import Objective, Outputs
@@ -40,10 +37,12 @@ from tf_summarizer.objectives.self_critical import (
     text_reward,
     with_limit_penalty,
 )
-from tf_summarizer.placement import has_gpu, integers_on_host
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.results import OnProgress, Result
-from tf_summarizer.system.startup import without_collection
+from tf_summarizer.runtime.context import Context
+from tf_summarizer.runtime.hardware import compute_dtype, unscaled_dtype
+from tf_summarizer.runtime.placement import has_gpu, integers_on_host
+from tf_summarizer.runtime.startup import without_collection
 from tf_summarizer.training.loss import Batch
 from tf_summarizer.training.spreading import on_replicas
 
@@ -107,7 +106,7 @@ class GeneratingTask(Task[Options, Model]):
 
     def check_decode(self, decode: Decode) -> None:
         self._check_length("decode.max_length", decode.max_length or 0, self._target_positions())
-        if decode.long_documents != "truncate" and not self.options._summarizes:
+        if decode.long_documents != "truncate" and not self.options.summarizes:
             raise InputError(
                 f"decode.long_documents={decode.long_documents} is for summarizers. Use truncate."
             )
@@ -197,7 +196,7 @@ class GeneratingTask(Task[Options, Model]):
         source, config, options = rows["source"], self.config, cast(Rewarded, self.options)
         precision = unscaled_dtype(config.train.precision).name
         greedy = dataclasses.replace(
-            config.decode._greedy(), max_length=self._longest_sample(), xla=False, precision=precision
+            config.decode.greedy(), max_length=self._longest_sample(), xla=False, precision=precision
         )
         sampling = dataclasses.replace(Settings.of(greedy), temperature=options.policy_temperature)
         lengths = (source >= 0).sum(1, dtype=np.int32)
@@ -210,17 +209,6 @@ class GeneratingTask(Task[Options, Model]):
             return tf.unstack(run(together), count, 1)
         searches = [self._traced_search(sampling), self.search(greedy)]
         return list(map(run, searches)) if has_gpu() else [tokens for _, tokens in overlapped(run, searches)]
-
-    def _training_drafts(self, source: np.ndarray, count: int | None = None) -> np.ndarray:
-        """For an objective that learns from the model's own text: greedy [B, L], or samples [B, count, L]."""
-        # No `decode` key is used, since those may change while a run goes on.
-        settings = Settings(
-            max_length=self.config.data.max_target_length - 1,
-            precision=unscaled_dtype(self.config.train.precision).name,
-        )
-        run = self._traced_search(settings.for_drafts(count, self.config.train.seed) if count else settings)
-        lengths = (source >= 0).sum(1, dtype=np.int32)
-        return run(source[:, : lengths.max()], lengths, np.zeros_like(lengths)).tokens.numpy()
 
     def perfect_output(self, record: Record) -> str | None:
         (target,), tokenizer = self._targets([record]), self.target_tokenizer
@@ -242,7 +230,7 @@ class GeneratingTask(Task[Options, Model]):
             ctx = search_context(self.model.weights, compute_dtype(settings.precision), settings.xla)
             with integers_on_host(settings.xla):
                 cache = model.start(source, settings.beams, cache_slots(settings), ctx)
-                if not self.options._summarizes:  # a short input is then no reason to waive the minimum
+                if not self.options.summarizes:  # a short input is then no reason to waive the minimum
                     lengths = tf.maximum(lengths, settings.min_length)
                 return search(
                     functools.partial(model.step, ctx=ctx), cache, lengths, seeds, special, settings
@@ -334,8 +322,6 @@ class GeneratingTask(Task[Options, Model]):
                     name: self.target_tokenizer.decode(ids[row], record["document"])
                     for name, ids in texts.items()
                 }
-                if decode.mend_joins:
-                    passes = _with_mended(passes, record["document"])
                 labelled = {
                     name: self._label(maps[name][row], sources[index].ids, texts[name][row]) for name in maps
                 }
@@ -360,9 +346,3 @@ class GeneratingTask(Task[Options, Model]):
             "tokens": written,
             "weights": weights[: len(written), : len(source)],
         }
-
-
-def _with_mended(passes: dict[str, str], document: str) -> dict[str, str]:
-    first, last = next(iter(passes.values())), list(passes.values())[-1]
-    mended = mend_joins([document.encode(errors="replace")], [[last.encode(errors="replace")]])
-    return {"draft": first, "summary": mended.numpy()[0, 0].decode()}

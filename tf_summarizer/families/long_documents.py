@@ -8,7 +8,7 @@ from tf_summarizer.data.reading import Record
 from tf_summarizer.data.sentences import split_sentences
 from tf_summarizer.families.extracts import Extractor, Piece, total_tokens
 from tf_summarizer.results import OnProgress, Result
-from tf_summarizer.system.console import progress_bar
+from tf_summarizer.runtime.console import progress_bar
 
 _SHRINKAGE = 0.8  # stop chunking if a round keeps more than this share, or it might never end
 

@@ -5,22 +5,39 @@ import pkgutil
 from typing import TYPE_CHECKING
 
 from tf_summarizer.config import Config, Family
-from tf_summarizer.config.families import FAMILIES
+from tf_summarizer.config.families import BUILT_IN, FAMILIES
 from tf_summarizer.errors import InputError
+from tf_summarizer.families.causal_lm.spec import CausalLMSpec
+from tf_summarizer.families.draft_refine.spec import DraftRefineSpec
+from tf_summarizer.families.extractive.spec import ExtractiveSpec
+from tf_summarizer.families.latent.spec import DialogSpec, VAESpec
+from tf_summarizer.families.meta.spec import MetaSpec
+from tf_summarizer.families.presumm.spec import PreSummSpec
+from tf_summarizer.families.review.spec import ReviewSpec
+from tf_summarizer.families.seq2seq.spec import Seq2SeqSpec
 from tf_summarizer.families.spec import Spec
 from tf_summarizer.pretrained.description import Pretrained
 
 if TYPE_CHECKING:
     from tf_summarizer.families.task import Task
 
-_REGISTERED: dict[str, tuple[type[Spec], "type[Task] | str"]] = {}
+# A task that is named as "module:Class" leaves TensorFlow unimported until a model is built.
+_HERE = "tf_summarizer.families"
+_REGISTERED: dict[str, tuple[type[Spec], "type[Task] | str"]] = {
+    "Seq2Seq": (Seq2SeqSpec, f"{_HERE}.seq2seq.task:Seq2SeqTask"),
+    "CausalLM": (CausalLMSpec, f"{_HERE}.causal_lm.task:CausalLMTask"),
+    "DraftRefine": (DraftRefineSpec, f"{_HERE}.draft_refine.task:DraftRefineTask"),
+    "Extractive": (ExtractiveSpec, f"{_HERE}.extractive.task:ExtractiveTask"),
+    "PreSumm": (PreSummSpec, f"{_HERE}.presumm.task:PreSummTask"),
+    "Meta": (MetaSpec, f"{_HERE}.meta.task:MetaTask"),
+    "VAE": (VAESpec, f"{_HERE}.latent.vae:VAETask"),
+    "Dialog": (DialogSpec, f"{_HERE}.latent.dialog:DialogTask"),
+    "ReviewGenerator": (ReviewSpec, f"{_HERE}.review.task:ReviewTask"),
+}
 
 
 def register_family(options: type[Family], task: "type[Task] | str", spec: type[Spec] = Spec) -> None:
-    """Make a family known by the name of its `options` class, a frozen dataclass that extends `Family`.
-
-    `task` may be "module:Class", which leaves TensorFlow unimported until a model is built.
-    """
+    """Make a family known by the name of its `options` class, a frozen dataclass that extends `Family`."""
     is_family = isinstance(options, type) and issubclass(options, Family)
     if not is_family or not vars(options).get("__annotations__", {}).keys() <= {
         *(field.name for field in dataclasses.fields(options)),
@@ -30,8 +47,10 @@ def register_family(options: type[Family], task: "type[Task] | str", spec: type[
             "A family's options must extend tf_summarizer.config.Family, "
             "under @dataclass(frozen=True, kw_only=True)."
         )
-    FAMILIES.add(options)
-    _REGISTERED[options.__name__] = spec, task
+    name = options.__name__
+    if FAMILIES.get(name) in BUILT_IN:
+        raise InputError(f"{name} is the name of a built-in family. Give your class another name.")
+    FAMILIES[name], _REGISTERED[name] = options, (spec, task)
 
 
 def spec_of(options: Family) -> Spec:

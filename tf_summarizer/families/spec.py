@@ -60,7 +60,7 @@ class Spec(Generic[Options]):
     def source_backbone(self, sample: Sequence[Record]) -> Pretrained:
         """The model that `pretrained` or `size` describes."""
         if self.options.size is not None:
-            sides = ["document"] if self.options._translates else ["document", "summary"]
+            sides = ["document"] if self.options.translates else ["document", "summary"]
             return random_start("bert", self.options.size, sample, *sides)
         return fetch(str(self.options.pretrained), "encoder", self.name, " For T5 or BART, use Seq2Seq.")
 
@@ -88,7 +88,7 @@ class Spec(Generic[Options]):
         """The family's own, and those that any family needs."""
         if (
             config.data.long_documents == "select"
-            and self.options._summarizes
+            and self.options.summarizes
             and pretrained.stats.summary_chances is None
         ):
             pretrained = pretrained.with_stats(summary_chances=summary_chances(sample, config.data.language))

@@ -12,7 +12,6 @@ import numpy as np
 import tensorflow as tf
 
 from tf_summarizer.config import Config, Decode
-from tf_summarizer.context import Context
 from tf_summarizer.data.cache import Example
 from tf_summarizer.data.reading import Record
 from tf_summarizer.decoding.ranking import Ranker
@@ -25,7 +24,8 @@ from tf_summarizer.models.stock_layers import seeded_dropout, seeded_initializer
 from tf_summarizer.objectives.outputs import HostObjective, Objective, Outputs
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.results import OnProgress, Result
-from tf_summarizer.system.memory import FOR_DECODING, FOR_THE_MODEL, needing_memory
+from tf_summarizer.runtime.context import Context
+from tf_summarizer.runtime.memory import FOR_DECODING, FOR_THE_MODEL, needing_memory
 from tf_summarizer.training.loss import Batch, Term
 from tf_summarizer.training.stages import Stage
 
@@ -54,7 +54,7 @@ class Task(abc.ABC, Generic[Options, Model]):
         self.config, self.pretrained, self.spec = config, pretrained, spec
         self.options, self.tokenizer = cast(Options, config.model), pretrained.tokenizer
         self.prefix = spec.prefix(pretrained)
-        if config.data.long_documents != "truncate" and not (spec.writes_text and self.options._summarizes):
+        if config.data.long_documents != "truncate" and not (spec.writes_text and self.options.summarizes):
             raise InputError(
                 f"This {spec.name} writes no summary of a document. Set data.long_documents=truncate."
             )
@@ -64,7 +64,7 @@ class Task(abc.ABC, Generic[Options, Model]):
             raise InputError(
                 f"{spec.name}'s model has no weights yet. Make it from keras.Input, or call it once in build."
             )
-        if self.options._freezes_base:
+        if self.options.freezes_base:
             self._freeze_for_adapters()
         positions = getattr(self.model, "max_length", None)
         self._check_length("data.max_source_length", config.data.max_source_length, positions)
@@ -205,7 +205,7 @@ class Task(abc.ABC, Generic[Options, Model]):
             with needing_memory("summarizing", FOR_DECODING):
                 return self.generate(records, self.resolve(decode), on_progress, attention)
 
-        tokenizer = None if self.options._rows == "reviews" else self.tokenizer  # their input is two ids
+        tokenizer = None if self.options.row_kind == "reviews" else self.tokenizer  # their input is two ids
         return for_each_record(write, records, decode, tokenizer, self.config.data.language, on_progress)
 
     def _architecture(self, pretrained: Pretrained) -> dict[str, Any]:
@@ -223,13 +223,8 @@ class Task(abc.ABC, Generic[Options, Model]):
             )
 
     def _check_second_stage(self, decode: Decode) -> None:
-        if not (self.spec.writes_text and self.options._rows == "pairs"):
-            for is_on, fix in (
-                (decode.candidates > 1, "candidates=1"),
-                (decode.mend_joins, "mend_joins=false"),
-            ):
-                if is_on:
-                    raise InputError(f"{self.spec.name} writes no summary of a document. Set decode.{fix}.")
+        if decode.candidates > 1 and not (self.spec.writes_text and self.options.row_kind == "pairs"):
+            raise InputError(f"{self.spec.name} writes no summary of a document. Set decode.candidates=1.")
 
     def _check_markers(self) -> None:
         if not self.tokenizer.opening or not self.tokenizer.closing:

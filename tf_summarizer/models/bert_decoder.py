@@ -7,7 +7,6 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from tf_summarizer.context import Context
 from tf_summarizer.models.backbones.bert import Bert
 from tf_summarizer.models.layers import Embedding, Layer, sinusoids
 from tf_summarizer.models.network import Network
@@ -15,6 +14,7 @@ from tf_summarizer.models.pointer import Pointer, mix, neighbours
 from tf_summarizer.models.roles import declare
 from tf_summarizer.models.stacks import Cache, DecoderStack
 from tf_summarizer.models.transformer import BlockConfig, causal_bias, padding_bias
+from tf_summarizer.runtime.context import Context
 
 Reading = dict[str, Any]  # the encoded sources as the decoder uses them, one row for each
 

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
-from tf_summarizer.context import Context
 from tf_summarizer.models.layers import Embedding
 from tf_summarizer.models.network import Network
 from tf_summarizer.models.stacks import Cache, DecoderStack, EncoderStack
 from tf_summarizer.models.transformer import causal_bias, padding_bias
 from tf_summarizer.models.weights import Naming
+from tf_summarizer.runtime.context import Context
 
 
 class EncoderDecoder(Network):

@@ -7,10 +7,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.context import Context, cast
 from tf_summarizer.models import lora
 from tf_summarizer.models.precision import is_narrow
 from tf_summarizer.models.roles import Kind, declare
+from tf_summarizer.runtime.context import Context, cast
 
 _ROOT_HALF, _ROOT_TWO_OVER_PI, _CUBIC = 0.5**0.5, (2 / np.pi) ** 0.5, 0.044715
 

@@ -8,11 +8,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from tf_summarizer.config.migrations import FORMAT_VERSION, migrated
 from tf_summarizer.config.plain import family_from_plain, to_plain
-from tf_summarizer.context import Context
 from tf_summarizer.errors import InputError
 from tf_summarizer.models.keras_files import REGISTERED_AS
 from tf_summarizer.models.roles import freeze
+from tf_summarizer.runtime.context import Context
 
 
 class Network(keras.Model):
@@ -51,6 +52,7 @@ class Network(keras.Model):
 
     def get_config(self) -> dict[str, Any]:
         return {
+            "format_version": FORMAT_VERSION,
             "network": f"{type(self).__module__}:{type(self).__name__}",
             "arguments": json.loads(self._arguments),
             "frozen": [variable.name for variable in self.non_trainable_weights],
@@ -64,7 +66,8 @@ class Network(keras.Model):
         if not (isinstance(network, type) and issubclass(network, Network)):
             raise InputError(f"{name} is none of our models. Save the file again with run.model.save.")
         if "options" in arguments:
-            arguments["options"] = family_from_plain(arguments["options"])
+            stored = migrated({**config, "model": arguments["options"]}, "This .keras file")
+            arguments["options"] = family_from_plain(stored["model"])
         model, frozen = network(**arguments), set(config["frozen"])
         freeze(variable for variable in model.weights if variable.name in frozen)
         return model

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tf_summarizer.context import Context
+from tf_summarizer.runtime.context import Context
 
 
 def real_positions(real: tf.Tensor, ctx: Context) -> tf.Tensor:

@@ -2,9 +2,9 @@
 
 import tensorflow as tf
 
-from tf_summarizer.context import Context
 from tf_summarizer.models.layers import Dense, Layer
-from tf_summarizer.placement import added_at
+from tf_summarizer.runtime.context import Context
+from tf_summarizer.runtime.placement import added_at
 
 NEIGHBOURS = (-1, -2, 1)  # the offsets of the tokens around a position that the pointer compares
 _MATCH_PRIOR = 3.0

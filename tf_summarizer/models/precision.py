@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Sequence
 import keras
 import tensorflow as tf
 
-from tf_summarizer.context import Context, cast
 from tf_summarizer.models.lora import merged_kernels
 from tf_summarizer.models.roles import role_of
-from tf_summarizer.placement import has_gpu
+from tf_summarizer.runtime.context import Context, cast
+from tf_summarizer.runtime.placement import has_gpu
 
 _narrow: contextvars.ContextVar[Callable[[str], bool]] = contextvars.ContextVar("narrow")
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_summarizer.context import Context
 from tf_summarizer.models.layers import Dense, Layer, Norm
+from tf_summarizer.runtime.context import Context
 
 
 def unroll(step: Callable[[Any, tf.Tensor], Any], inputs: tf.Tensor, state: Any) -> Any:

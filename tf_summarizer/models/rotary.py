@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.context import Context, cast
 from tf_summarizer.errors import InputError
+from tf_summarizer.runtime.context import Context, cast
 
 _KNOWN_KEYS = {
     *("rope_type", "type", "rope_theta", "factor", "original_max_position_embeddings"),

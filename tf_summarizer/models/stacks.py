@@ -6,10 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_summarizer.context import Context
 from tf_summarizer.models.layers import Layer
 from tf_summarizer.models.packing import Packing
 from tf_summarizer.models.transformer import Block, BlockConfig, KeysValues, causal_bias, hide
+from tf_summarizer.runtime.context import Context
 
 Cache = dict[str, Any]  # every tensor has one row for each document
 _ALL = slice(None)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import keras
 import tensorflow as tf
 
-from tf_summarizer.context import Context
+from tf_summarizer.runtime.context import Context
 
 
 @contextlib.contextmanager

@@ -8,11 +8,11 @@ from typing import Literal
 
 import tensorflow as tf
 
-from tf_summarizer.context import Context, cast
 from tf_summarizer.errors import InputError
 from tf_summarizer.models.layers import ACTIVATIONS, Adapter, Dense, Layer, Norm, lean_gelu
 from tf_summarizer.models.packing import Packing
 from tf_summarizer.models.rotary import rotated
+from tf_summarizer.runtime.context import Context, cast
 
 # Keys, values and, with topics, the topic's attention output; each [B, heads, length, head width].
 KeysValues = tuple[tf.Tensor, ...]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from tf_summarizer.context import Context
 from tf_summarizer.objectives.outputs import Outputs
+from tf_summarizer.runtime.context import Context
 from tf_summarizer.training.loss import Batch, Term
 
 

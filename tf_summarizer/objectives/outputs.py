@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import tensorflow as tf
 
-from tf_summarizer.context import Context
+from tf_summarizer.runtime.context import Context
 from tf_summarizer.training.loss import Batch, Term
 
 Outputs = Mapping[str, Any]  # by name; each objective is told which one to read

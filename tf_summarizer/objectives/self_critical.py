@@ -6,13 +6,13 @@ from collections.abc import Callable, Iterable, Sequence
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.context import Context
 from tf_summarizer.data.batching import chunks
 from tf_summarizer.errors import InputError
 from tf_summarizer.evaluation.bertscore import BertScorer
 from tf_summarizer.evaluation.rouge import rouge
 from tf_summarizer.objectives.likelihood import token_nll
 from tf_summarizer.objectives.outputs import Outputs
+from tf_summarizer.runtime.context import Context
 from tf_summarizer.training.loss import Batch, Term
 
 # Takes some rows of a batch, and gives texts [B, L]: several samples, or one and then the greedy text.

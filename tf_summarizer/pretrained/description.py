@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tf_summarizer.config.migrations import FORMAT_VERSION, migrated
 from tf_summarizer.data.tokenizer import Tokenizer
 from tf_summarizer.data.vocabulary import NewTokens, extended
 from tf_summarizer.errors import InputError
@@ -89,9 +90,9 @@ class Pretrained:
         description = {"label": self.label, "architecture": self.architecture, "generation": self.generation}
         (folder / "model.json").write_text(json.dumps(description, indent=1))
         self.tokenizer.save(folder)
-        facts = dataclasses.asdict(self.stats) | {"trained": self.trained or None, "wrapped": self.wrapped}
+        facts = dataclasses.asdict(self.stats) | {"trained": self.trained or None, "model": self.wrapped}
         if known := {name: value for name, value in facts.items() if value is not None}:
-            (folder / "facts.json").write_text(json.dumps(known))
+            (folder / "facts.json").write_text(json.dumps(known | {"format_version": FORMAT_VERSION}))
         if self.target is not None:
             self.target.save(folder / "target")
         for file in self.weight_files if with_weights else ():
@@ -108,12 +109,14 @@ class Pretrained:
             raise InputError(
                 f"{folder} is damaged ({error}). Copy the run directory again, whole."
             ) from error
+        facts = migrated(facts, folder)
+        del facts["format_version"]
         return cls(
             **description,
             tokenizer=tokenizer,
             weight_files=tuple(sorted(folder.glob("*.safetensors"))),
             target=cls.load(folder / "target") if (folder / "target").exists() else None,
             trained=facts.pop("trained", False),
-            wrapped=facts.pop("wrapped", None),
+            wrapped=facts.pop("model", None),
             stats=DataStats(**facts),
         )

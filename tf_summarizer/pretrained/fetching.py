@@ -20,7 +20,7 @@ from tf_summarizer.pretrained.description import ALTERED, Pretrained
 from tf_summarizer.pretrained.generation_settings import generation_settings
 from tf_summarizer.pretrained.hub import download
 from tf_summarizer.pretrained.model_types import MODEL_TYPES, Kind
-from tf_summarizer.system.storage import staging
+from tf_summarizer.runtime.storage import staging
 
 log = logging.getLogger("tf_summarizer")
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from tf_summarizer.config import Monitor
-from tf_summarizer.system.console import progress_bar
+from tf_summarizer.runtime.console import progress_bar
 
 if TYPE_CHECKING:
     from tf_summarizer.training.feed import Feed

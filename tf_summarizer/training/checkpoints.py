@@ -19,8 +19,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tf_summarizer.config.migrations import RETIRED_WEIGHTS
 from tf_summarizer.errors import InputError
-from tf_summarizer.system.storage import flush_to_disk, with_retries
+from tf_summarizer.runtime.storage import flush_to_disk, with_retries
 
 log = logging.getLogger("tf_summarizer")
 Variables = Mapping[str, tf.Variable]
@@ -118,11 +119,12 @@ def logged_rows(run: Path) -> int:
 
 def _keys(reader: Any, section: str) -> dict[str, str]:
     """Each variable's key, by its name. Keys double the dots in names."""
-    return {
+    keys = {
         key[len(section) + 1 : -len(_VALUE)].replace("..", "."): key
         for key in reader.get_variable_to_shape_map()
         if key.startswith(f"{section}/") and key.endswith(_VALUE)
     }
+    return {name: key for name, key in keys.items() if not name.startswith(RETIRED_WEIGHTS)}
 
 
 def _fill(variables: Variables, reader: Any, section: str, path: Path) -> None:
@@ -136,7 +138,7 @@ def _fill(variables: Variables, reader: Any, section: str, path: Path) -> None:
                 "Use the model settings that the run was saved with."
             )
     for name, variable in variables.items():
-        # A frozen base may be stored in bfloat16, and release 0.1.0 kept one counter in int32.
+        # A frozen base may be stored in bfloat16.
         variable.assign(tf.cast(reader.get_tensor(saved[name]), variable.dtype))
 
 

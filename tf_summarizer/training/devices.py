@@ -9,8 +9,8 @@ from typing import Any
 import tensorflow as tf
 
 from tf_summarizer.errors import InputError
-from tf_summarizer.hardware import compute_dtype, describe_devices, unused_gpu_warning
-from tf_summarizer.placement import has_gpu
+from tf_summarizer.runtime.hardware import compute_dtype, describe_devices, unused_gpu_warning
+from tf_summarizer.runtime.placement import has_gpu
 
 log = logging.getLogger("tf_summarizer")
 _PACK_BYTES = 32 * 2**20  # one pack would be a second copy of all gradients, and wait for the last of them

@@ -25,7 +25,7 @@ class ByEpoch(Protocol):
 
 def update_size(train: Train, devices: Devices) -> int:
     """The effective batch: examples in one update."""
-    return train._update_size(devices.replicas)
+    return train.update_size(devices.replicas)
 
 
 class Feed:

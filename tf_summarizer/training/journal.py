@@ -11,8 +11,8 @@ from typing import Any
 
 from tf_summarizer.config import Config
 from tf_summarizer.errors import InputError
-from tf_summarizer.system.checksums import sealed, unsealed
-from tf_summarizer.system.storage import json_lines, with_retries, write_whole
+from tf_summarizer.runtime.checksums import sealed, unsealed
+from tf_summarizer.runtime.storage import json_lines, with_retries, write_whole
 from tf_summarizer.training.monitor import Progress
 from tf_summarizer.training.tracking import Trackers
 

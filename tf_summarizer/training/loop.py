@@ -11,7 +11,7 @@ from typing import Any
 from tf_summarizer.callbacks import Callback
 from tf_summarizer.config import Config
 from tf_summarizer.errors import InputError, Interrupted, OutOfMemory, TrainingFailed
-from tf_summarizer.system.console import progress_bar
+from tf_summarizer.runtime.console import progress_bar
 from tf_summarizer.training.checkpoints import Checkpoints
 from tf_summarizer.training.devices import Devices
 from tf_summarizer.training.hooks import Hooks

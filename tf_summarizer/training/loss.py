@@ -4,7 +4,7 @@ from typing import Any, NamedTuple, Protocol
 
 import tensorflow as tf
 
-from tf_summarizer.context import Context
+from tf_summarizer.runtime.context import Context
 
 # Each field of the examples as [B, length, ...], padded with -1, and a random `seed` [B] for each row
 # that depends only on the run's seed, the step and the example. A row may be all padding.

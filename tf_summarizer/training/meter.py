@@ -7,11 +7,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_summarizer.context import Context
 from tf_summarizer.data.batching import MicroBatcher, by_length
 from tf_summarizer.data.cache import Example
-from tf_summarizer.placement import integers_on_host
-from tf_summarizer.system.memory import FOR_TRAINING, needing_memory
+from tf_summarizer.runtime.context import Context
+from tf_summarizer.runtime.memory import FOR_TRAINING, needing_memory
+from tf_summarizer.runtime.placement import integers_on_host
 from tf_summarizer.training.loss import Batch, Loss
 from tf_summarizer.training.spreading import on_replicas
 from tf_summarizer.training.step import signature_of

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from tf_summarizer.config import Monitor
-from tf_summarizer.system.console import counted
+from tf_summarizer.runtime.console import counted
 
 
 @dataclass

@@ -7,7 +7,7 @@ from typing import TypeVar
 import tensorflow as tf
 
 from tf_summarizer.data.batching import overlapped
-from tf_summarizer.placement import has_gpu
+from tf_summarizer.runtime.placement import has_gpu
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")

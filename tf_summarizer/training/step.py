@@ -10,11 +10,11 @@ import numpy as np
 import tensorflow as tf
 
 from tf_summarizer.config import Train
-from tf_summarizer.context import Context
-from tf_summarizer.hardware import compute_dtype
-from tf_summarizer.placement import has_gpu, integers_on_host
-from tf_summarizer.system.memory import is_out_of_memory
-from tf_summarizer.system.startup import without_collection
+from tf_summarizer.runtime.context import Context
+from tf_summarizer.runtime.hardware import compute_dtype
+from tf_summarizer.runtime.memory import is_out_of_memory
+from tf_summarizer.runtime.placement import has_gpu, integers_on_host
+from tf_summarizer.runtime.startup import without_collection
 from tf_summarizer.training.devices import Devices
 from tf_summarizer.training.loss import Batch, Loss
 from tf_summarizer.training.optimizer import AdamW, Groups
@@ -123,7 +123,7 @@ class TrainStep:
     def _is_split(self) -> bool:
         """Whether a replica can have more than one micro-batch."""
         train, replicas = self._train, self._devices.replicas
-        accumulates = train._update_size(replicas) > train.batch_size * replicas
+        accumulates = train.update_size(replicas) > train.batch_size * replicas
         return bool(accumulates or train.max_batch_tokens or self._loss.rows_at_once or self._halvings)
 
     def _run(self, batches: Sequence[ReplicaBatch], step: int, rates: Mapping[str, np.float32]) -> Sums:

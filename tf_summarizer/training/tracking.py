@@ -13,8 +13,8 @@ from typing import Any, Protocol
 
 from tf_summarizer.config import Config
 from tf_summarizer.config.plain import flatten
-from tf_summarizer.system.startup import environment_defaults
-from tf_summarizer.system.storage import write_whole
+from tf_summarizer.runtime.startup import environment_defaults
+from tf_summarizer.runtime.storage import write_whole
 
 log = logging.getLogger("tf_summarizer")
 Row = Mapping[str, Any]

@@ -5,12 +5,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_summarizer.context import Context
 from tf_summarizer.models.backbones import backbone_class
 from tf_summarizer.models.network import Network
 from tf_summarizer.models.stacks import Cache
 from tf_summarizer.models.transformer import causal_bias, hide
 from tf_summarizer.models.weights import Naming
+from tf_summarizer.runtime.context import Context
 
 Reading = dict[str, Any]  # the prompts as the summaries use them, one row for each
 

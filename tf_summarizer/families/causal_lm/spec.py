@@ -2,41 +2,20 @@
 
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
-from tf_summarizer.config import key
-from tf_summarizer.config.families import Rewarded, backbone_key
+from tf_summarizer.config import CausalLM
+from tf_summarizer.config.summarizers import DOCUMENT
 from tf_summarizer.data.chat import Frame
 from tf_summarizer.data.reading import Record
 from tf_summarizer.errors import InputError
-from tf_summarizer.families.registry import register_family
 from tf_summarizer.families.spec import Spec, published_decoding
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.pretrained.fetching import fetch
 from tf_summarizer.pretrained.random_start import random_start
 
-DOCUMENT = "{document}"
 _CHAT_PROMPT, _PLAIN_PROMPT = f"Summarize this text.\n\n{DOCUMENT}", f"{DOCUMENT}\n\nSummary:"
 _LONGEST_PROMPT = 1024  # unless asked for more: attention's memory grows as the square of the length
-
-
-@dataclass(frozen=True, kw_only=True)
-class CausalLM(Rewarded):
-    """Fine-tune a decoder-only language model: a Llama, such as SmolLM2, a Qwen2 or a GPT-2."""
-
-    pretrained: str | None = backbone_key(
-        "HuggingFaceTB/SmolLM2-135M-Instruct",
-        "The model's name or folder, or a run; none for random weights.",
-    )
-    prompt: str | None = key(
-        None, "What the model is asked, with `{document}` in it. Unset: a plain request."
-    )
-
-    def _check(self) -> None:
-        super()._check()
-        if self.prompt is not None and self.prompt.count(DOCUMENT) != 1:
-            raise InputError(f"model.prompt must hold {DOCUMENT} once, as in 'Summarize this: {DOCUMENT}'.")
 
 
 class CausalLMSpec(Spec[CausalLM]):
@@ -83,6 +62,3 @@ class CausalLMSpec(Spec[CausalLM]):
             if name not in ("min_length", "max_length")
         }
         return published_decoding(own)
-
-
-register_family(CausalLM, "tf_summarizer.families.causal_lm.task:CausalLMTask", CausalLMSpec)

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.context import Context
+from tf_summarizer.config import CausalLM
 from tf_summarizer.data.chat import Frame
 from tf_summarizer.data.prompts import framed
 from tf_summarizer.data.reading import Record
@@ -16,11 +16,12 @@ from tf_summarizer.data.tokenizer import Encoded
 from tf_summarizer.decoding.rules import SpecialTokens
 from tf_summarizer.errors import InputError
 from tf_summarizer.families.causal_lm.model import LanguageModel
-from tf_summarizer.families.causal_lm.spec import CausalLM, CausalLMSpec
+from tf_summarizer.families.causal_lm.spec import CausalLMSpec
 from tf_summarizer.families.generation import GeneratingTask
 from tf_summarizer.objectives.likelihood import left_to_right
 from tf_summarizer.objectives.outputs import Outputs
 from tf_summarizer.pretrained.description import Pretrained
+from tf_summarizer.runtime.context import Context
 from tf_summarizer.training.loss import Batch
 
 

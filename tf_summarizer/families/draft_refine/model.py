@@ -6,10 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_summarizer.context import Context
+from tf_summarizer.config import DraftRefine
 from tf_summarizer.errors import InputError
-from tf_summarizer.families.draft_refine.edits import EDITS
-from tf_summarizer.families.draft_refine.spec import DraftRefine
 from tf_summarizer.models.backbones import backbone_class
 from tf_summarizer.models.backbones.bert import Bert
 from tf_summarizer.models.bert_decoder import BertDecoder, Decoded, Reading
@@ -17,6 +15,7 @@ from tf_summarizer.models.layers import Dense
 from tf_summarizer.models.pointer import neighbours
 from tf_summarizer.models.roles import declare, freeze
 from tf_summarizer.models.transformer import BlockConfig, padding_bias
+from tf_summarizer.runtime.context import Context
 
 
 class DraftRefineModel(BertDecoder):
@@ -41,7 +40,7 @@ class DraftRefineModel(BertDecoder):
             if target_architecture
             else None
         )
-        self.frozen = options._is_frozen
+        self.frozen = options.is_frozen
         if self.frozen:
             freeze([*self.encoder.weights, *self.writer.weights])
         self.max_length = self.encoder.max_length
@@ -53,8 +52,7 @@ class DraftRefineModel(BertDecoder):
         self.bridge = (
             Dense("decoder.bridge", source_width, self.width) if source_width != self.width else None
         )
-        self.editor = Dense("decoder.editor", self.width, len(EDITS)) if options._edits else None
-        declare(self.bridge, self.editor, group="decoder")
+        declare(self.bridge, group="decoder")
         if self.target_encoder is not None and not options.refine:
             used = self.target_encoder.words.table
             freeze(variable for variable in self.target_encoder.weights if variable is not used)
@@ -107,30 +105,14 @@ class DraftRefineModel(BertDecoder):
             return self.writer.embed(ids, positions, ctx.fork("draft"))
         return self._with_sinusoids(self.writer.words, ids, positions, ctx)
 
-    def _both_ways(
-        self, reading: Reading, texts: tf.Tensor, ctx: Context, only: tf.Tensor | None = None
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """The decoder's states and attention over encoded `texts` [rows, T], with no causal mask."""
-        states, bias = self.encode(texts, ctx, self.writer), padding_bias(texts, ctx)
-        return self.decoder.run(
-            states, texts >= 0, bias, reading["source"], reading["source_bias"], ctx, only
-        )
-
     def refine(self, reading: Reading, text: tf.Tensor, positions: tf.Tensor, ctx: Context) -> Decoded:
         """Predict `text` [B, T] at `positions` [B, Q], each from its own copy with that position masked."""
         ctx, length = ctx.fork("refine"), tf.shape(text)[1]
         masked = tf.equal(positions[..., None], tf.range(length))
         copies = tf.reshape(tf.where(masked, self.mask_id, text[:, None]), [-1, length])
         only = tf.range(tf.size(positions)) * length + tf.reshape(positions, [-1])
-        states, attention = self._both_ways(reading, copies, ctx, only)
+        states, bias = self.encode(copies, ctx, self.writer), padding_bias(copies, ctx)
+        states, attention = self.decoder.run(
+            states, copies >= 0, bias, reading["source"], reading["source_bias"], ctx, only
+        )
         return Decoded(states, tf.gather(neighbours(text), positions, batch_dims=1), attention)
-
-    def read_whole(self, reading: Reading, text: tf.Tensor, ctx: Context) -> Decoded:
-        """One pass over `text` [B, T] as it stands, in which every position sees all the others."""
-        states, attention = self._both_ways(reading, text, ctx.fork("whole"))
-        return Decoded(states, neighbours(text), attention)
-
-    def edit_logits(self, reading: Reading, text: tf.Tensor, ctx: Context) -> tf.Tensor:
-        """Float32 logits [B * T, 4] of the edit that each token of `text` [B, T] needs."""
-        assert self.editor is not None
-        return tf.cast(self.editor(self.read_whole(reading, text, ctx).states, ctx=ctx), tf.float32)

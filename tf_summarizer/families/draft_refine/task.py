@@ -11,22 +11,20 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.config import Decode
-from tf_summarizer.context import Context, uniform_by_row
+from tf_summarizer.config import Decode, DraftRefine
 from tf_summarizer.data.batching import by_length, chunks, pad
 from tf_summarizer.data.cache import CachedExamples, Example, cached
 from tf_summarizer.decoding.rules import Settings, reserved_bias, sample
 from tf_summarizer.errors import InputError
-from tf_summarizer.families.draft_refine.edits import Editing
 from tf_summarizer.families.draft_refine.model import DraftRefineModel
-from tf_summarizer.families.draft_refine.rewriting import masked_rewriting, rounds_of_edits
-from tf_summarizer.families.draft_refine.spec import DraftRefine
+from tf_summarizer.families.draft_refine.rewriting import masked_rewriting
 from tf_summarizer.families.generation import IDS, PER_ROW, ByPass, GeneratingTask
 from tf_summarizer.objectives.likelihood import left_to_right
 from tf_summarizer.objectives.outputs import Objective, Outputs, TokenLogits
-from tf_summarizer.placement import on_host
 from tf_summarizer.pretrained.description import Pretrained
-from tf_summarizer.system.console import progress_bar
+from tf_summarizer.runtime.console import progress_bar
+from tf_summarizer.runtime.context import Context, uniform_by_row
+from tf_summarizer.runtime.placement import on_host
 from tf_summarizer.training.loss import Batch
 from tf_summarizer.training.stages import Stage
 
@@ -175,19 +173,13 @@ class DraftRefineTask(GeneratingTask[DraftRefine, DraftRefineModel]):
             labels, weights = tf.where(is_real, tokens, -1), batch["position_weights"]
             return TokenLogits(logits, tf.reshape(labels, [-1]), rows, tf.reshape(weights, [-1]))
 
-        editor = functools.partial(model.edit_logits, reading)
-        return {"decoder": left_to_right(logits_at), "refiner": at_masks, "editor": editor}
+        return {"decoder": left_to_right(logits_at), "refiner": at_masks}
 
     def objectives(self, training: bool) -> list[Objective]:
         def propose(rows: dict[str, np.ndarray]) -> list[tf.Tensor]:
             return self._fill_in(rows["source"], rows["target"], rows["seed"])
 
         refining = self._decoder_objectives(training, propose, "refiner", "refine_")
-        if training and self.options._edits:
-            train = self.config.train
-            refining.append(
-                Editing(self._training_drafts, train.batch_size, self._target_positions(), train.xla)
-            )
         return super().objectives(training) + (refining if self.options.refine else [])
 
     def rewrite(self, source: Any, tokens: Any, decode: Decode) -> ByPass:
@@ -195,18 +187,11 @@ class DraftRefineTask(GeneratingTask[DraftRefine, DraftRefineModel]):
             return {"summary": tokens}
         if decode.refine_margin == 1:  # no probability can exceed another by more than 1
             return {"draft": tokens, "refine": tokens}
-        if self.options._edits:
-            longest = min((decode.max_length or 0) + 1, self._target_positions())
-            return {"draft": tokens, "refine": self._edit(source, tokens, decode.refine_margin, longest)}
         return {"draft": tokens, "refine": self._refine(source, tokens, decode.refine_margin)}
 
     @functools.cached_property
     def _refine(self) -> Callable[..., tf.Tensor]:
         return masked_rewriting(self.model, self.special_tokens)
-
-    @functools.cached_property
-    def _edit(self) -> Callable[..., tf.Tensor]:
-        return rounds_of_edits(self.model, self.special_tokens)
 
     def _attention(self, source: np.ndarray, texts: ByPass) -> ByPass:
         model, ctx = self.model, Context()

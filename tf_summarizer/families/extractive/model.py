@@ -6,8 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_summarizer.context import Context
-from tf_summarizer.families.extractive.spec import Extractive
+from tf_summarizer.config import Extractive
 from tf_summarizer.models.backbones import backbone_class
 from tf_summarizer.models.backbones.bert import Bert, pool, sentence_numbers
 from tf_summarizer.models.layers import Dense, sinusoids
@@ -16,6 +15,7 @@ from tf_summarizer.models.recurrent import Lstm
 from tf_summarizer.models.roles import declare
 from tf_summarizer.models.stacks import EncoderStack
 from tf_summarizer.models.transformer import hide
+from tf_summarizer.runtime.context import Context
 
 OVERLAPS = (1, 2, 3)  # the n-gram sizes that the iterative head compares
 

@@ -1,29 +1,13 @@
 """Extractive's options, and how many sentences it chooses."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
-from tf_summarizer.config import Config, Family, key
+from tf_summarizer.config import Config, Extractive
 from tf_summarizer.data.reading import Record
 from tf_summarizer.evaluation.baselines import usual_sentence_count
-from tf_summarizer.families.registry import register_family
 from tf_summarizer.families.spec import Spec
 from tf_summarizer.pretrained.description import Pretrained
-
-
-@dataclass(frozen=True, kw_only=True)
-class Extractive(Family):
-    """BertSum: choose the document's best sentences."""
-
-    head: Literal["linear", "transformer", "lstm", "iterative"] = key("transformer", "What scores sentences.")
-    pooling: Literal["mean", "cls"] = key("mean", "A sentence's vector: its mean token, or its `[CLS]`.")
-    head_layers: int = key(2, "Layers of the Transformer head.", least=1)
-    head_attention_heads: int | None = key(
-        None, "Its heads. Unset: the encoder's.", least=1, architecture=True
-    )
-    head_feed_forward: int | None = key(None, "Its inner size. Unset: the encoder's.", least=1)
-    own_labels: bool = key(True, "Use a row's `labels` where it has them, instead of the oracle's.")
 
 
 class ExtractiveSpec(Spec[Extractive]):
@@ -41,6 +25,3 @@ class ExtractiveSpec(Spec[Extractive]):
     def decode_defaults(self, pretrained: Pretrained) -> dict[str, Any]:
         count = pretrained.stats.sentences
         return {"num_sentences": count, "no_repeat_ngram_size": 3, "long_documents": "chunk"}
-
-
-register_family(Extractive, "tf_summarizer.families.extractive.task:ExtractiveTask", ExtractiveSpec)

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.config import Decode
-from tf_summarizer.context import Context, uniform_by_row
+from tf_summarizer.config import Decode, Extractive
 from tf_summarizer.data.batching import by_length, chunks, pad
 from tf_summarizer.data.cache import Example
 from tf_summarizer.data.reading import Record
@@ -19,13 +18,13 @@ from tf_summarizer.errors import InputError
 from tf_summarizer.evaluation.oracle import oracle_steps
 from tf_summarizer.evaluation.rouge import words
 from tf_summarizer.families.extractive.model import OVERLAPS, ExtractiveModel
-from tf_summarizer.families.extractive.spec import Extractive
 from tf_summarizer.families.task import Task
 from tf_summarizer.objectives.likelihood import count_rows, count_tokens
 from tf_summarizer.objectives.outputs import Objective, Outputs
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.results import OnProgress, Result
-from tf_summarizer.system.console import log, progress_bar
+from tf_summarizer.runtime.console import log, progress_bar
+from tf_summarizer.runtime.context import Context, uniform_by_row
 from tf_summarizer.training.loss import Batch, Term
 from tf_summarizer.training.spreading import on_replicas
 

@@ -7,19 +7,18 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.config import Decode
-from tf_summarizer.context import Context, normal_by_row, uniform_by_row
+from tf_summarizer.config import Decode, Dialog
 from tf_summarizer.data.cache import Example
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.tokenizer import Encoded
 from tf_summarizer.evaluation.bleu import response_scores
 from tf_summarizer.families.generation import seed_of
 from tf_summarizer.families.latent.model import SpaceFusion
-from tf_summarizer.families.latent.spec import Dialog
 from tf_summarizer.families.latent.task import LatentTask
 from tf_summarizer.objectives.gaussian import draw
 from tf_summarizer.objectives.outputs import Objective, Outputs
 from tf_summarizer.results import OnProgress, Result
+from tf_summarizer.runtime.context import Context, normal_by_row, uniform_by_row
 from tf_summarizer.training.loss import Batch, Term
 
 log = logging.getLogger("tf_summarizer")
@@ -47,7 +46,7 @@ class DialogTask(LatentTask[Dialog, SpaceFusion]):
             log.warning(
                 "The push needs two examples in a micro-batch, so it is zero. Raise train.batch_size."
             )
-        frozen = not self.pretrained.is_random and not self.options._freezes_base
+        frozen = not self.pretrained.is_random and not self.options.freezes_base
         return SpaceFusion(encoder, decoder, self.options, self.tokenizer.closing[-1], frozen)
 
     def derive_weights(self) -> None:
@@ -112,7 +111,7 @@ class DialogTask(LatentTask[Dialog, SpaceFusion]):
         self, records: Sequence[Record], decode: Decode, on_progress: OnProgress, attention: bool
     ) -> Iterator[tuple[int, Result]]:
         sources, (mean, log_variance) = self._sources(records), self.posteriors(records)
-        samples = decode._samples
+        samples = decode.samples
         count = decode.num_responses if samples else 1
         randoms = [np.random.RandomState(seed_of(source.ids, decode.seed)) for source in sources]
         seeds = [int(seed) for random in randoms for seed in random.randint(2**31, size=count)]

@@ -6,9 +6,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_summarizer.context import Context
+from tf_summarizer.config import Dialog
+from tf_summarizer.config.generators import AutoencoderOptions
 from tf_summarizer.errors import InputError
-from tf_summarizer.families.latent.spec import AutoencoderOptions, Dialog
 from tf_summarizer.models.backbones import backbone_class
 from tf_summarizer.models.backbones.bert import Bert, pool
 from tf_summarizer.models.backbones.gpt2 import Gpt2
@@ -17,6 +17,7 @@ from tf_summarizer.models.network import Network
 from tf_summarizer.models.roles import declare, freeze
 from tf_summarizer.models.stacks import Cache, EncoderStack
 from tf_summarizer.models.transformer import padding_bias
+from tf_summarizer.runtime.context import Context
 
 Gaussian = tuple[tf.Tensor, tf.Tensor]  # float32 means and log-variances, each [B, Z]
 

@@ -8,12 +8,11 @@ import numpy as np
 import tensorflow as tf
 
 from tf_summarizer.config import Decode
-from tf_summarizer.context import Context
+from tf_summarizer.config.generators import AutoencoderOptions
 from tf_summarizer.data.batching import by_length, chunks, pad
 from tf_summarizer.data.reading import Record
 from tf_summarizer.families.generation import IDS, GeneratingTask, seed_of
 from tf_summarizer.families.latent.model import Autoencoder
-from tf_summarizer.families.latent.spec import AutoencoderOptions
 from tf_summarizer.objectives.likelihood import (
     is_right,
     left_to_right,
@@ -23,6 +22,7 @@ from tf_summarizer.objectives.likelihood import (
 from tf_summarizer.objectives.outputs import Outputs, TeacherForcing
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.results import OnProgress
+from tf_summarizer.runtime.context import Context
 from tf_summarizer.training.loss import Batch, Term
 from tf_summarizer.training.spreading import on_replicas
 

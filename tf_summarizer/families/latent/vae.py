@@ -5,19 +5,18 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.config import Decode
-from tf_summarizer.context import Context, normal_by_row, uniform_by_row
+from tf_summarizer.config import VAE, Decode
 from tf_summarizer.data.reading import Record
 from tf_summarizer.errors import InputError
 from tf_summarizer.families.generation import seed_of
 from tf_summarizer.families.latent import estimators
 from tf_summarizer.families.latent.model import Autoencoder
-from tf_summarizer.families.latent.spec import VAE
 from tf_summarizer.families.latent.task import LatentTask
 from tf_summarizer.objectives.gaussian import KLDivergence, draw
 from tf_summarizer.objectives.likelihood import count_rows
 from tf_summarizer.objectives.outputs import Objective, Outputs
 from tf_summarizer.results import OnProgress, Result
+from tf_summarizer.runtime.context import Context, normal_by_row, uniform_by_row
 from tf_summarizer.training.loss import Batch, Term
 
 

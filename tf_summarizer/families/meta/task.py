@@ -11,21 +11,21 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.config import Decode
-from tf_summarizer.context import Context
+from tf_summarizer.config import Decode, Meta, PreSumm
 from tf_summarizer.data.batching import pad
 from tf_summarizer.data.cache import Example
 from tf_summarizer.data.reading import Record
 from tf_summarizer.errors import InputError
 from tf_summarizer.families.generation import IDS
 from tf_summarizer.families.meta.episodes import Episodes
-from tf_summarizer.families.meta.spec import Meta
-from tf_summarizer.families.registry import make_task
+from tf_summarizer.families.presumm.task import PreSummTask
+from tf_summarizer.families.seq2seq.task import Seq2SeqTask
 from tf_summarizer.families.task import EvaluationSetup, Task
 from tf_summarizer.objectives.likelihood import count_rows
 from tf_summarizer.objectives.outputs import Objective, Outputs
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.results import OnProgress, Result
+from tf_summarizer.runtime.context import Context
 from tf_summarizer.training.loss import Batch, Term
 from tf_summarizer.training.stages import Stage
 
@@ -45,8 +45,9 @@ class MetaTask(Task[Meta, keras.Model]):
             raise InputError(
                 "model.second_order cannot be used with train.gradient_checkpointing. Turn one off."
             )
-        inner = dataclasses.replace(self.config, model=self.spec.unwrapped(self.pretrained).options)
-        self._learner = make_task(inner, self.pretrained)
+        spec = self.spec.unwrapped(self.pretrained)
+        learner = PreSummTask if isinstance(spec.options, PreSumm) else Seq2SeqTask
+        self._learner = learner(dataclasses.replace(self.config, model=spec.options), self.pretrained, spec)
         return self._learner.model
 
     def backbones(self) -> list[tuple[Any, Pretrained]]:

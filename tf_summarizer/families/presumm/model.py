@@ -6,13 +6,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_summarizer.context import Context
-from tf_summarizer.families.presumm.spec import PreSumm
+from tf_summarizer.config import PreSumm
 from tf_summarizer.families.presumm.topics import Topics
 from tf_summarizer.models.backbones import backbone_class
 from tf_summarizer.models.backbones.bert import sentence_numbers
 from tf_summarizer.models.bert_decoder import BertDecoder, Reading
 from tf_summarizer.models.roles import declare
+from tf_summarizer.runtime.context import Context
 
 
 class PreSummModel(BertDecoder):

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.context import Context
+from tf_summarizer.config import PreSumm
 from tf_summarizer.data.cache import Example
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.sentences import split_roughly
 from tf_summarizer.data.tokenizer import Encoded
 from tf_summarizer.families.generation import ByPass, GeneratingTask
 from tf_summarizer.families.presumm.model import PreSummModel
-from tf_summarizer.families.presumm.spec import PreSumm
 from tf_summarizer.families.presumm.topic_loss import TopicLoss
 from tf_summarizer.objectives.likelihood import left_to_right
 from tf_summarizer.objectives.outputs import Objective, Outputs
 from tf_summarizer.pretrained.description import Pretrained
+from tf_summarizer.runtime.context import Context
 from tf_summarizer.training.loss import Batch
 from tf_summarizer.training.stages import Stage
 

@@ -5,11 +5,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_summarizer.context import Context, normal_by_row
 from tf_summarizer.families.presumm.topics import Topics
 from tf_summarizer.objectives.gaussian import KLDivergence, draw
 from tf_summarizer.objectives.likelihood import count_rows
 from tf_summarizer.objectives.outputs import Outputs
+from tf_summarizer.runtime.context import Context, normal_by_row
 from tf_summarizer.training.loss import Batch, Term
 
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.context import Context
-from tf_summarizer.families.presumm.spec import PreSumm
+from tf_summarizer.config import PreSumm
 from tf_summarizer.models.layers import Dense, Layer
+from tf_summarizer.runtime.context import Context
 
 
 def _in_float32(ctx: Context) -> Context:

@@ -5,8 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_summarizer.context import Context
-from tf_summarizer.families.review.spec import ReviewGenerator
+from tf_summarizer.config import ReviewGenerator
 from tf_summarizer.families.review.vectors import Vectors
 from tf_summarizer.models.backbones import backbone_class
 from tf_summarizer.models.backbones.gpt2 import Gpt2
@@ -15,6 +14,7 @@ from tf_summarizer.models.network import Network
 from tf_summarizer.models.recurrent import Gru, unroll
 from tf_summarizer.models.roles import declare
 from tf_summarizer.models.stacks import Cache
+from tf_summarizer.runtime.context import Context
 
 
 class GruGenerator(Layer):

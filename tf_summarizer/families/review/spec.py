@@ -1,56 +1,18 @@
 """ReviewGenerator's options, and its tables of users and items."""
 
-import dataclasses
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar, Literal, Self
+from typing import Any
 
-from tf_summarizer.config import Config, Size, key
-from tf_summarizer.config.families import LatentDecoder, backbone_key
+from tf_summarizer.config import Config, ReviewGenerator, Size
 from tf_summarizer.data.reading import Record
 from tf_summarizer.errors import InputError
-from tf_summarizer.families.registry import register_family
 from tf_summarizer.families.spec import EarlierRun, Spec
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.pretrained.fetching import fetch
 from tf_summarizer.pretrained.random_start import random_start
 
 log = logging.getLogger("tf_summarizer")
-
-
-@dataclass(frozen=True, kw_only=True)
-class ReviewGenerator(LatentDecoder):
-    """Write a user's review of an item, with a GRU or with GPT-2."""
-
-    _rows: ClassVar[str] = "reviews"
-    _measures: ClassVar[tuple[str, ...]] = ("perplexity",)
-
-    pretrained: str | None = backbone_key(None, "A GPT-2 name or folder, or a VAE run. Unset: a new GRU.")
-    size: Size | None = key(
-        None, "The GRU's `width` and `vocabulary`. Unset: their defaults.", backbone="encoder"
-    )
-    conditioning: Literal["attention", "gate", "aspect", "none"] = key(
-        "attention", "How a GRU mixes user and item. GPT-2 takes both as its latent. `none` ignores them."
-    )
-    aspects: int = key(20, "Aspects, for `aspect`.", least=1)
-    vector_method: Literal["bag_of_words", "autoencoders"] = key(
-        "bag_of_words", "How stage one learns the vectors.", architecture=True
-    )
-    vector_size: int = key(32, "Numbers in a user's or an item's vector.", least=1)
-    vector_epochs: float = key(4.0, "Passes over the data in stage one, which learns the vectors.", above=0)
-    vector_learning_rate: float = key(0.01, "Stage one's peak rate.", above=0)
-    vector_decay: float = key(0.3, "Stage one's weight decay, which reins in rare users.", least=0)
-    unknown_rate: float = key(
-        0.1, "Share of ids that stage two hides, to learn the fallback.", least=0, below=1
-    )
-
-    def _check(self) -> None:
-        if self.pretrained is not None and self.size is not None:
-            raise InputError("model.size is for a GRU, and model.pretrained for GPT-2. Set only one.")
-
-    def _without_noise(self) -> Self:
-        return dataclasses.replace(super()._without_noise(), unknown_rate=0.0)
 
 
 class ReviewSpec(Spec[ReviewGenerator]):
@@ -113,6 +75,3 @@ class ReviewSpec(Spec[ReviewGenerator]):
 
     def decode_defaults(self, pretrained: Pretrained) -> dict[str, Any]:
         return {"no_repeat_ngram_size": 3}
-
-
-register_family(ReviewGenerator, "tf_summarizer.families.review.task:ReviewTask", ReviewSpec)

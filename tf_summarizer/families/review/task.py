@@ -9,15 +9,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.config import Decode
-from tf_summarizer.context import Context, uniform_by_row
+from tf_summarizer.config import Decode, ReviewGenerator
 from tf_summarizer.data.cache import Example
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.tokenizer import Encoded
 from tf_summarizer.evaluation.bleu import bleu
 from tf_summarizer.families.generation import GeneratingTask
 from tf_summarizer.families.review.model import ReviewModel
-from tf_summarizer.families.review.spec import ReviewGenerator
 from tf_summarizer.families.review.vectors import StageOne
 from tf_summarizer.models.backbones.gpt2 import Gpt2
 from tf_summarizer.models.roles import trainable_groups
@@ -25,6 +23,7 @@ from tf_summarizer.objectives.likelihood import left_to_right
 from tf_summarizer.objectives.outputs import Outputs
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.results import OnProgress, Result
+from tf_summarizer.runtime.context import Context, uniform_by_row
 from tf_summarizer.training.loss import Batch
 from tf_summarizer.training.meter import LossMeter
 from tf_summarizer.training.stages import Stage

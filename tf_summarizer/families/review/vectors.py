@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.context import Context
+from tf_summarizer.config import ReviewGenerator
 from tf_summarizer.data.batching import chunks, pad
 from tf_summarizer.data.cache import Example
 from tf_summarizer.families.generation import IDS
-from tf_summarizer.families.review.spec import ReviewGenerator
 from tf_summarizer.models.layers import Dense, Embedding, Layer, Norm
 from tf_summarizer.models.recurrent import Gru, unroll
 from tf_summarizer.models.roles import declare
 from tf_summarizer.objectives.likelihood import count_tokens, real_labels, token_nll
+from tf_summarizer.runtime.context import Context
 from tf_summarizer.training.loss import Batch, Term
 
 _ROWS_AT_ONCE = 256

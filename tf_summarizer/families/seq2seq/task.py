@@ -6,16 +6,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.context import Context
+from tf_summarizer.config import Seq2Seq
 from tf_summarizer.decoding.rules import SpecialTokens
 from tf_summarizer.families.generation import ByPass, GeneratingTask
-from tf_summarizer.families.seq2seq.spec import Seq2Seq
 from tf_summarizer.models.backbones import backbone_class
 from tf_summarizer.models.encoder_decoder import EncoderDecoder
-from tf_summarizer.objectives.contrastive import DRAFTS, Contrastive
 from tf_summarizer.objectives.likelihood import left_to_right
-from tf_summarizer.objectives.outputs import Objective, Outputs
+from tf_summarizer.objectives.outputs import Outputs
 from tf_summarizer.pretrained.description import Pretrained
+from tf_summarizer.runtime.context import Context
 from tf_summarizer.training.loss import Batch
 
 
@@ -52,15 +51,6 @@ class Seq2SeqTask(GeneratingTask[Seq2Seq, EncoderDecoder]):
             return model.logits(tf.gather(model.teacher_force(reading, inputs, ctx)[0], places), ctx)
 
         return {"decoder": left_to_right(logits_at)}
-
-    def objectives(self, training: bool) -> list[Objective]:
-        objectives, config = super().objectives(training), self.config
-        if training and (weight := self.options.contrastive_weight):
-            draw = functools.partial(self._training_drafts, count=DRAFTS)
-            reward = self._reward(self.options.reward)
-            width = config.data.max_target_length if config.train.xla else None
-            objectives.append(Contrastive(draw, reward, weight, config.train.batch_size, width))
-        return objectives
 
     def _attention(self, source: np.ndarray, texts: ByPass) -> ByPass:
         reading = self.model.read(tf.constant(source), Context())

@@ -5,13 +5,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_summarizer.context import Context
 from tf_summarizer.models.encoder_decoder import EncoderDecoder
 from tf_summarizer.models.layers import Embedding, Layer, sinusoids
 from tf_summarizer.models.roles import declare
 from tf_summarizer.models.stacks import DecoderStack, EncoderStack
 from tf_summarizer.models.transformer import BlockConfig
 from tf_summarizer.models.weights import Naming
+from tf_summarizer.runtime.context import Context
 
 _FIRST_POSITION = 2
 _BLOCK = {

@@ -5,7 +5,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_summarizer.context import Context
 from tf_summarizer.errors import InputError
 from tf_summarizer.models.layers import Embedding, Layer
 from tf_summarizer.models.roles import declare
@@ -13,6 +12,7 @@ from tf_summarizer.models.stacks import EncoderStack
 from tf_summarizer.models.transformer import BlockConfig, padding_bias
 from tf_summarizer.models.weights import Naming
 from tf_summarizer.pretrained.model_types import first_position
+from tf_summarizer.runtime.context import Context
 
 _BERT_BLOCK = {
     "attention.query": "attention.self.query",

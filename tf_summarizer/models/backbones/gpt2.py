@@ -5,13 +5,13 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_summarizer.context import Context
 from tf_summarizer.errors import InputError
 from tf_summarizer.models.layers import Dense, Embedding, Layer
 from tf_summarizer.models.roles import declare
 from tf_summarizer.models.stacks import Cache, DecoderStack
 from tf_summarizer.models.transformer import BlockConfig, causal_bias
 from tf_summarizer.models.weights import Naming
+from tf_summarizer.runtime.context import Context
 
 _BLOCK = {
     "attention_norm": "ln_1",

@@ -6,7 +6,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from tf_summarizer.context import Context
 from tf_summarizer.errors import InputError
 from tf_summarizer.models.layers import Embedding, Layer
 from tf_summarizer.models.roles import declare
@@ -14,6 +13,7 @@ from tf_summarizer.models.rotary import rotary_rates, rotation
 from tf_summarizer.models.stacks import DecoderStack
 from tf_summarizer.models.transformer import BlockConfig
 from tf_summarizer.models.weights import Naming
+from tf_summarizer.runtime.context import Context
 
 _BLOCK = {
     "attention_norm": "input_layernorm",

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.context import Context
 from tf_summarizer.models.encoder_decoder import EncoderDecoder
 from tf_summarizer.models.layers import Embedding
 from tf_summarizer.models.roles import declare
 from tf_summarizer.models.stacks import DecoderStack, EncoderStack
 from tf_summarizer.models.transformer import BlockConfig
 from tf_summarizer.models.weights import Naming
+from tf_summarizer.runtime.context import Context
 
 _PROJECTIONS = {"query": "q", "key": "k", "value": "v", "out": "o"}
 

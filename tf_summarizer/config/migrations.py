@@ -1,0 +1,48 @@
+"""Reading what earlier releases stored. No other code knows of them.
+
+Runs, exports and `.keras` files each record their format version. A step turns one version's JSON into the
+next's, in place. It is given whichever of the config's sections, and of a run's `notes`, were stored.
+"""
+
+import copy
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tf_summarizer.errors import InputError
+
+FORMAT_VERSION = 2
+# Weights that a checkpoint may hold and no model has now, by the start of their names.
+RETIRED_WEIGHTS = ("decoder.editor.",)
+
+
+class NewerFormat(InputError):
+    """A later release wrote it."""
+
+
+def _from_1(stored: dict[str, Any]) -> None:
+    if "wrapped" in stored:  # the facts of a Meta run
+        stored["model"] = stored.pop("wrapped")
+    model, decode = stored.get("model", {}), stored.get("decode", {})
+    decode.pop("mend_joins", None)
+    model.pop("contrastive_weight", None)
+    if model.pop("refine_method", None) == "edits":
+        decode["refine_margin"] = 1.0  # it gives its draft
+    if "identity" in stored:
+        # Scores are computed differently now, so a run that goes on scores its best checkpoints again.
+        stored["notes"] = {**(stored.get("notes") or {}), "ranked_with": None}
+
+
+_STEPS: dict[int, Callable[[dict[str, Any]], None]] = {1: _from_1}
+
+
+def migrated(stored: Mapping[str, Any], label: object) -> dict[str, Any]:
+    """`stored` as this release would have written it. `label` names it in a refusal."""
+    version, current = stored.get("format_version", 1), copy.deepcopy(dict(stored))
+    if version not in (*_STEPS, FORMAT_VERSION):
+        raise NewerFormat(
+            f"{label} has format {version}, and this version reads up to format {FORMAT_VERSION}. "
+            "Upgrade tf_summarizer."
+        )
+    for step in range(version, FORMAT_VERSION):
+        _STEPS[step](current)
+    return current | {"format_version": FORMAT_VERSION}

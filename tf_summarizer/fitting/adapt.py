@@ -1,0 +1,93 @@
+"""Tuning a loaded model to a few examples, as a short run on the one trainer."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from tf_summarizer.config import Config, Train
+from tf_summarizer.config.changes import check_same_shape
+from tf_summarizer.config.overrides import override
+from tf_summarizer.config.plain import flatten, with_values
+from tf_summarizer.evaluation.user_metrics import built_in_scores
+from tf_summarizer.fitting.run_directory import RunDirectory
+from tf_summarizer.fitting.warm_start import WarmStart
+
+if TYPE_CHECKING:
+    from tf_summarizer.families.task import Task
+
+_EPOCHS = 5
+_FROM_THE_DATA = (
+    *("data.max_source_length", "data.max_target_length", "decode.min_length", "decode.max_length"),
+    *("decode.no_repeat_ngram_size", "decode.length_penalty", "decode.beam_stop"),
+)
+
+
+def _without_earlier_choices(task: "Task", directory: RunDirectory | None) -> Config:
+    """Settings that came from other data, or with a published model, are left to be chosen again."""
+    config, unset = task.config, flatten(Config())
+    if directory is None:
+        own, published = (
+            flatten(config),
+            flatten(task.spec.resolve(Config(model=config.model), task.pretrained)),
+        )
+        names = [name for name in _FROM_THE_DATA if own[name] == published[name]]
+    else:
+        own, stored = flatten(config), flatten(directory.config())
+        names = [
+            name for name in _FROM_THE_DATA if directory.notes().is_ours(name) and own[name] == stored[name]
+        ]
+    return with_values(config, {name: unset[name] for name in names})
+
+
+def adaptation_config(
+    task: "Task", label: str, overrides: Sequence[str] = (), directory: RunDirectory | None = None
+) -> Config:
+    """Adam at a constant rate, with one evaluation at the end."""
+    config = _without_earlier_choices(task.for_evaluation().task, directory)
+    train = Train(
+        **task.spec.adaptation(config.train),
+        epochs=_EPOCHS,
+        schedule="constant",
+        warmup_steps=0,
+        group_by_length=False,
+        label_smoothing=config.train.label_smoothing,
+        seed=config.train.seed,
+        precision=config.train.precision,
+        deterministic=config.train.deterministic,
+        replicas=1,
+        max_batch_tokens=config.train.max_batch_tokens,
+        gradient_checkpointing=config.train.gradient_checkpointing,
+        init_from=label,
+        eval_every=10**9,  # so only at the end
+    )
+    data = dataclasses.replace(
+        config.data,
+        train=None,
+        validation=None,
+        source_column=None,
+        target_column=None,
+        id_column=None,
+        summary_list=None,
+    )
+    monitor = dataclasses.replace(
+        config.monitor.limited_to(built_in_scores(config)),
+        min_train_loss=None,
+        start_when_loss_below=None,
+        keep_best=1,
+    )
+    decode = dataclasses.replace(
+        config.decode, candidates=1
+    )  # a few examples leave none for a ranker to learn from
+    adapted = override(
+        dataclasses.replace(config, data=data, train=train, monitor=monitor, decode=decode), overrides
+    )
+    check_same_shape(config.model, adapted.model, label)
+    return adapted
+
+
+def as_warm_start(task: "Task") -> WarmStart:
+    """A copy of the task's weights as they are now."""
+    from tf_summarizer.models.roles import named_weights
+
+    arrays = {name: variable.numpy() for name, variable in named_weights(task.model).items()}
+    return WarmStart(dataclasses.replace(task.pretrained, trained=True), lambda: arrays)

@@ -1,0 +1,79 @@
+"""Where a new run's architecture and first weights come from: published models, or parts of another run."""
+
+import dataclasses
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tf_summarizer.config import Config
+from tf_summarizer.config.changes import config_changes
+from tf_summarizer.config.plain import keys_marked
+from tf_summarizer.data.reading import Record
+from tf_summarizer.errors import InputError
+from tf_summarizer.families.registry import spec_of
+from tf_summarizer.families.spec import EarlierRun, Spec
+from tf_summarizer.fitting.run_directory import RunDirectory
+from tf_summarizer.pretrained.description import Pretrained
+
+log = logging.getLogger("tf_summarizer")
+
+
+@dataclasses.dataclass(frozen=True)
+class WarmStart:
+    pretrained: Pretrained
+    inherited: Callable[[], dict[str, np.ndarray]] = dict  # an earlier model's weights, by name
+
+
+def _read_part(run: Path, part: str, spec: Spec) -> dict[str, np.ndarray]:
+    from tf_summarizer.training.checkpoints import load_arrays
+
+    step, arrays = load_arrays(run, "best", RunDirectory(run).rescored())
+    what = "weights" if part == "all" else part
+    log.info("Starting from the %s of %s at its step %d, with a fresh optimizer.", what, run, step)
+    return {name: array for name, array in arrays.items() if spec.inherits_weight(part, name)}
+
+
+def _earlier_run(config: Config) -> RunDirectory | None:
+    if config.train.init_from is not None:
+        return RunDirectory(config.train.init_from)
+    if config.model.pretrained is not None and RunDirectory(config.model.pretrained).exists():
+        return RunDirectory(config.model.pretrained)
+    if config.train.init_part is not None:
+        raise InputError("train.init_part needs a run to take that part from. Set train.init_from.")
+    return None
+
+
+def _say_what_differs(before: Config, after: Config, part: str) -> None:
+    backbones = keys_marked(after, "backbone")
+    replaced = [name for name, own in backbones.items() if own == part or part not in ("encoder", "decoder")]
+    for change in config_changes(before, after):
+        if change.name in replaced and after.train.init_from is not None:
+            log.warning("The backbone comes from train.init_from, so %s is not used.", change.name)
+        elif (
+            part == "all"
+            and change.name.startswith("model.")
+            and change.name not in ("model.family", *replaced)
+        ):
+            log.info("This differs from the earlier run: %s", change)
+
+
+def warm_start(config: Config, sample: Sequence[Record], records: Iterable[Record]) -> WarmStart:
+    """`sample` is some of the training `records`."""
+    directory, spec = _earlier_run(config), spec_of(config.model)
+    if directory is None:
+        return WarmStart(spec.backbone(config, sample, records))
+    before, theirs = directory.config(), directory.backbone()
+    earlier = EarlierRun(str(directory.path), spec_of(before.model).unwrapped(theirs), theirs)
+    parts = spec.parts_from(earlier.spec)
+    part = config.train.init_part or (parts[0] if parts else None)
+    if part is None or part not in parts:
+        name = type(before.model).__name__
+        raise InputError(
+            f"{directory.path} is a {name} run, and has no {part or 'part'} that fits {spec.name}. "
+            f"Use model={name}, or another run."
+        )
+    _say_what_differs(before, config, part)
+    pretrained = spec.with_data_stats(spec.inherit(part, earlier, config, sample), config, sample, records)
+    return WarmStart(pretrained, lambda: _read_part(directory.path, part, spec))

@@ -1,0 +1,94 @@
+"""Where a run's page goes, and the rows that it shows."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tf_summarizer.config import Config
+from tf_summarizer.data.reading import Record
+from tf_summarizer.data.sentences import extractable_sentences
+from tf_summarizer.display.page import Report, render
+from tf_summarizer.errors import InputError
+from tf_summarizer.evaluation.faithfulness import marked_sentences
+from tf_summarizer.evaluation.rouge import words
+from tf_summarizer.evaluation.scoring import Evaluation
+from tf_summarizer.fitting.run_directory import RunDirectory
+from tf_summarizer.results import Result
+from tf_summarizer.runtime.storage import local_path, replace_file
+
+
+def _is_our_page(file: Path) -> bool:
+    page = file.read_bytes()
+    return not page or (b"<title>Run " in page and b"<summary>Every key</summary>" in page)
+
+
+def checked_page(name: str | os.PathLike) -> Path:
+    out = local_path(name)
+    if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{out} is no name for a page. Give a file that ends in .html.")
+    return out
+
+
+def page_path(run: Path | None, out: str | os.PathLike | None) -> Path:
+    if run is None:
+        raise InputError("A pretrained model has no run to report on. Give a run directory.")
+    if out is None:
+        out = run / "report.html"
+        if out.is_file() and not _is_our_page(out):
+            raise InputError(f"{out} is not a report of ours, or is damaged. Move it, or give --out.")
+    return checked_page(out)
+
+
+def stored_results(directory: RunDirectory, config: Config, step: int | None) -> list[Result] | None:
+    """The monitor's results for this step, if the model would write them again."""
+    stored, decode = directory.config(), config.decode
+    is_same = (config.model, config.data, config.monitor) == (stored.model, stored.data, stored.monitor)
+    is_plain = decode == decode.unranked() and decode.flag_unsupported == stored.decode.flag_unsupported
+    # When the settings change, only the best checkpoints are scored again.
+    notes = directory.notes()
+    is_current = notes.ranked_with == decode.shaping_text() and (
+        not notes.rescored or str(step) in notes.rescored
+    )
+    return directory.predictions(f"step-{step}") if is_same and is_plain and is_current else None
+
+
+def warnings_of(directory: RunDirectory) -> list[str]:
+    """The distinct warnings in the run's log, in order."""
+    file = directory.path / "train.log"
+    text = file.read_text("utf-8", "replace") if file.is_file() else ""
+    return list(dict.fromkeys(re.findall(r"(?m)^\S+ \S+ WARNING (.+)", text)))
+
+
+def lengths(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[int]]:
+    return {
+        "references": [len(words(row["references"][0])) for row in rows],
+        "outputs": [len(words(row["summary"])) for row in rows],
+    }
+
+
+def ranked_rows(records: Sequence[Record], evaluation: Evaluation) -> list[dict[str, Any]]:
+    """The evaluation's rows with their records, the best first."""
+    language = evaluation.settings["rouge"]["language"]
+    rows = [
+        {**row, "record": record, "document": record["document"]}
+        | {"source_sentences": extractable_sentences(record, language)[0]}
+        | {"marked": marked_sentences(row, record["document"], language)}
+        for record, row in zip(records, evaluation.rows, strict=True)
+    ]
+    return sorted(rows, key=lambda row: -row["rouge1"])
+
+
+def write_report(report: Report, out: Path) -> Path:
+    return write_page(render(report), out)
+
+
+def write_page(page: str, out: Path) -> Path:
+    try:
+        replace_file(out, page)
+    except OSError as error:
+        raise InputError(
+            f"{out} cannot be written ({error.strerror}). Choose another place with --out."
+        ) from error
+    return out

@@ -1,0 +1,186 @@
+"""Summarizing every row of a file into another, in a way that survives a kill."""
+
+import contextlib
+import hashlib
+import itertools
+import json
+import logging
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import filelock
+
+from tf_summarizer.config.changes import Change
+from tf_summarizer.config.plain import flatten
+from tf_summarizer.data import writing
+from tf_summarizer.data.batching import chunks
+from tf_summarizer.data.reading import Record
+from tf_summarizer.data.reading.columns import simplify
+from tf_summarizer.errors import InputError
+from tf_summarizer.results import Result
+from tf_summarizer.runs.run import Run
+from tf_summarizer.runtime import checksums
+from tf_summarizer.runtime.console import counted, progress_bar
+from tf_summarizer.runtime.storage import flush_to_disk, local_path, replace_file
+
+log = logging.getLogger("tf_summarizer")
+# Each call reads the file again. A record has its row's own `fields`, and any `problem` with it.
+Reader = Callable[[], Iterator[Record]]
+_ROWS_AT_ONCE = 256  # the same rows always share a batch, so a resume gives the same text
+_MAY_CHANGE = ("decode.batch_size",)  # so that a job that ran out of memory can go on
+
+
+class WholeFile:
+    """Results gather in `OUT.partial/`, and OUT appears only once it is whole."""
+
+    def __init__(self, read: Reader, out: str) -> None:
+        """Reads the input once, so that a bad one is refused before a model loads."""
+        self._read, self.out = read, local_path(out)
+        writing.check_name(self.out)
+        self._folder = self.out.with_name(f"{self.out.name}.partial")
+        self._results, self._job = self._folder / "results.jsonl", self._folder / "job.json"
+        self._moved = self._folder / "moved"
+        self._refuse_to_replace()
+        self._columns: dict[str, None] = {}
+        self._has_summaries, self._count, digest = False, 0, hashlib.sha256()
+        for self._count, record in enumerate(read(), 1):
+            writing.check_row(self.out, self._count, record["fields"])
+            self._columns.update(dict.fromkeys(record["fields"]))
+            self._has_summaries |= record["has_target"]
+            digest.update(_content(record))
+        self._digest = digest.hexdigest()
+
+    def _refuse_to_replace(self) -> None:
+        if os.path.lexists(self.out) and not self._moved.exists():
+            raise InputError(f"{self.out} already exists, and is never replaced. Choose another --out.")
+
+    def summarize(self, run: Run) -> Iterator[Result]:
+        """Do what is left, write the file, and then give every readable row's result."""
+        try:
+            with self._claimed():
+                if not (self._moved.exists() and self.out.exists()):
+                    self._predict(run, self._resume(run))
+                    self._write()
+                yield from (Result(id="", **row) for row in self._stored() if "error" not in row)
+                self._moved.unlink()
+            shutil.rmtree(self._folder)
+        except OSError as error:
+            raise InputError(
+                f"{self.out} cannot be written ({error.strerror or error}). Mend that, and run this again."
+            ) from error
+
+    @contextlib.contextmanager
+    def _claimed(self) -> Iterator[None]:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        ours = {"lock", "moved", self._job.name, self._results.name, self.out.name}
+        if any(
+            name not in ours and not name.startswith((".partial-", "tmp"))
+            for name in os.listdir(self._folder)
+        ):
+            raise InputError(f"{self._folder} holds files that are not ours. Choose another --out.")
+        try:
+            with filelock.FileLock(self._folder / "lock", timeout=0):
+                yield
+        except filelock.Timeout:
+            raise InputError(f"Another process is writing {self.out}. Wait for it, or stop it.") from None
+
+    def _resume(self, run: Run) -> int:
+        """How many rows are done."""
+        job = {"the input": self._digest[:12], "the model": run._fingerprint()[:12]} | {
+            name: value
+            for name, value in flatten(run.config).items()
+            if name.startswith(("decode.", "data.", "model.", "monitor.faith")) and name not in _MAY_CHANGE
+        }
+        job, fix = json.loads(json.dumps(job)), f"delete {self._folder} to start again"
+        if not self._job.exists():
+            self._results.write_bytes(b"")
+            replace_file(self._job, json.dumps(job))
+        try:
+            before = dict(json.loads(self._job.read_bytes()))
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{self._job} is damaged. Please {fix}.") from error
+        if changes := [
+            Change(name, before[name], job[name], False)
+            for name in job
+            if before.get(name, job[name]) != job[name]
+        ]:
+            raise InputError(
+                f"{self.out} cannot resume, because these changed: {'; '.join(map(str, changes))}. "
+                f"Undo that, or {fix}."
+            )
+        done = 0
+        with open(self._results, "ab+") as file:
+            file.seek(0)
+            size = 0
+            for line in file:
+                try:
+                    part = checksums.unsealed(line)
+                except ValueError:  # a kill cut it short, so it is done again with all that follows
+                    break
+                if not line.endswith(b"\n") or part["first"] != done:
+                    break
+                done, size = done + len(part["results"]), size + len(line)
+            file.truncate(size)
+        if done:
+            log.info("Resuming %s after %s.", self.out, counted(done, "row"))
+        return done
+
+    def _predict(self, run: Run, done: int) -> None:
+        decode = run.config.decode
+        run._check_ranker(decode)
+        with progress_bar("Summarizing", self._count, initial=done) as bar, open(self._results, "ab") as file:
+            for records in chunks(itertools.islice(self._read(), done, None), _ROWS_AT_ONCE):
+                rows = [
+                    {"summary": "", "stop_reason": "unreadable", "error": record["problem"]}
+                    if record["problem"]
+                    else {name: value for name, value in result.to_dict().items() if name != "id"}
+                    for record, result in zip(records, run._results(records, decode, bar.update), strict=True)
+                ]
+                file.write(json.dumps(checksums.sealed({"first": done, "results": rows})).encode() + b"\n")
+                file.flush()
+                os.fsync(file.fileno())
+                done += len(rows)
+
+    def _stored(self) -> Iterator[dict[str, Any]]:
+        with open(self._results, "rb") as file:
+            for line in file:
+                yield from json.loads(line)["results"]
+
+    def _column(self, field: str) -> str:
+        """Beside the input's own summaries, ours are predictions. No input column is overwritten."""
+        stem, taken = (
+            "prediction" if field == "summary" and self._has_summaries else field,
+            set(map(simplify, self._columns)),
+        )
+        names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
+        return next(name for name in names if simplify(name) not in taken)
+
+    def _rows(self) -> Iterator[dict[str, Any]]:
+        digest, names = hashlib.sha256(), dict[str, str]()
+        for record, result in zip(self._read(), self._stored(), strict=False):
+            digest.update(_content(record))
+            names |= {field: self._column(field) for field in result.keys() - names.keys()}
+            yield record["fields"] | {names[field]: value for field, value in result.items()}
+        if digest.hexdigest() != self._digest:
+            raise InputError(f"The input changed while it was read. Delete {self._folder}, and start again.")
+
+    def _write(self) -> None:
+        whole = self._folder / self.out.name
+        writing.write_rows(whole, self._rows, self._columns)
+        flush_to_disk(whole)
+        self._moved.unlink(missing_ok=True)
+        self._refuse_to_replace()
+        self._moved.touch()
+        whole.replace(self.out)
+        log.info(
+            "Wrote %s, with the summaries in '%s'.", counted(self._count, "row"), self._column("summary")
+        )
+        if unread := sum("error" in row for row in self._stored()):
+            log.warning("Rows that could not be read: %d. '%s' says why.", unread, self._column("error"))
+
+
+def _content(record: Record) -> bytes:
+    """Without the problem's text, which has the path as it was typed."""
+    return json.dumps({**record, "problem": bool(record["problem"])}, default=str).encode()

@@ -1,0 +1,1 @@
+"""The machine: devices, precision, placement, start-up, safe writes and logging."""

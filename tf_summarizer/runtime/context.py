@@ -1,0 +1,102 @@
+"""What one forward pass needs to know. The trainer makes it and the layers read it."""
+
+import dataclasses
+import zlib
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from tf_summarizer.runtime.placement import on_host
+
+_RATE_TOLERANCE = 0.02  # so a dropout rate of 0.1 is 26 in 256
+
+
+def cast(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
+    """`tf.cast` adds an op even when the type is the same, and hundreds of those slow tracing."""
+    return values if values.dtype == dtype else tf.cast(values, dtype)
+
+
+@dataclasses.dataclass(frozen=True)
+class Context:
+    """The step, training flag, seed and compute dtype of a forward pass.
+
+    `seed` is int64 [2], already specific to the step, the micro-batch and the replica.
+    """
+
+    training: bool = False
+    step: tf.Tensor | int = 0
+    seed: tf.Tensor | None = None
+    dtype: tf.DType = tf.float32
+    recompute: bool = False
+    fixed_shapes: bool = False  # under XLA, no shape may depend on the data
+    scope: str = ""
+    total_steps: int = 1
+    # Added to weights, by name, as they are read. Meta-learning uses it, as `assign` has no gradient.
+    offsets: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)
+    # Weights that a search made ready once, by name: in its dtype, and in float32 with their LoRA merged.
+    held: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)
+    is_merged: bool = False
+    turned: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)  # held tables, transposed
+    rotation: tuple[tf.Tensor, tf.Tensor] | None = None  # of these tokens' queries and keys
+
+    def value_of(self, variable: Any) -> tf.Tensor:
+        """A weight's value plus any offset, in the type that it is kept in."""
+        values = (
+            self.held[variable.name] if variable.name in self.held else tf.convert_to_tensor(variable.value)
+        )
+        return tf.add_n([values, self.offsets[variable.name]]) if variable.name in self.offsets else values
+
+    def read(self, variable: Any, dtype: tf.DType | None = None) -> tf.Tensor:
+        """`value_of`, cast to `dtype` or else to this pass's compute dtype."""
+        return cast(self.value_of(variable), dtype or self.dtype)
+
+    def fork(self, name: str) -> "Context":
+        """A context with its own random draws, for a second use of the same layers."""
+        return dataclasses.replace(self, scope=f"{self.scope}/{name}")
+
+    def frozen(self) -> "Context":
+        """A context for layers that do not train."""
+        return dataclasses.replace(self, training=False, recompute=False)
+
+    def dropout(self, values: tf.Tensor, rate: float, site: str) -> tf.Tensor:
+        """Dropout whose mask depends only on the seed and `site`."""
+        if not self.training or not round(rate * 2**16):
+            return values
+        # Eight random bits for each value cost a quarter as much as a random float. Some rates need sixteen.
+        kind = tf.int8 if abs(round(rate * 2**8) / 2**8 - rate) < _RATE_TOLERANCE * rate else tf.int16
+        levels, size = 2 ** (8 * kind.size), tf.size(values)
+        dropped = min(round(rate * levels), levels - 1)
+        seed = self.seed + tf.constant([0, zlib.crc32(f"{self.scope}/{site}".encode())], tf.int64)
+        words = tf.random.stateless_uniform(
+            [size // (4 // kind.size) + 1], seed, None, None, tf.int32, alg="philox"
+        )
+        draws = tf.reshape(tf.reshape(tf.bitcast(words, kind), [-1])[:size], tf.shape(values))
+        keep = draws >= tf.constant(dropped - levels // 2, kind)
+        scale = levels / (levels - dropped)
+
+        # The custom gradient keeps a one-byte mask for the backward pass instead of a four-byte one.
+        @tf.custom_gradient
+        def mask(inputs: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+            def apply(tensor: tf.Tensor) -> tf.Tensor:
+                return tf.where(keep, tf.convert_to_tensor(tensor) * scale, tf.zeros([], tensor.dtype))
+
+            return apply(inputs), apply
+
+        return mask(values)
+
+
+def uniform_by_row(seeds: tf.Tensor, width: tf.Tensor | int, stream: int = 0) -> tf.Tensor:
+    """Uniform draws [B, width], where row b depends only on `seeds[b]` and `stream`, not on its batch."""
+    with on_host():
+        return tf.map_fn(
+            lambda seed: tf.random.stateless_uniform([width], tf.stack([seed, stream]), alg="philox"),
+            seeds,
+            fn_output_signature=tf.float32,
+        )
+
+
+def normal_by_row(seeds: tf.Tensor, width: int, stream: int) -> tf.Tensor:
+    """Like `uniform_by_row`, but from the standard normal distribution."""
+    draws = tf.math.ndtri(tf.maximum(uniform_by_row(seeds, width, stream), 2.0**-24))
+    return tf.ensure_shape(draws, [None, width])

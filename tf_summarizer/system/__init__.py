@@ -1,1 +1,0 @@
-"""Logging, safe writes, checksums, and importing TensorFlow."""

@@ -1,1 +1,0 @@
-"""The jobs that put data, a family and the trainer together."""
