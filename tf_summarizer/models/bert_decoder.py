@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
 
 import keras
 import tensorflow as tf
@@ -12,11 +11,9 @@ from tf_summarizer.models.layers import Embedding, Layer, sinusoids
 from tf_summarizer.models.network import Network
 from tf_summarizer.models.pointer import Pointer, mix, neighbours
 from tf_summarizer.models.roles import declare
-from tf_summarizer.models.stacks import Cache, DecoderStack
-from tf_summarizer.models.transformer import BlockConfig, causal_bias, padding_bias
+from tf_summarizer.models.stacks import Cache, DecoderStack, Reading
+from tf_summarizer.models.transformer import Attention, BlockConfig
 from tf_summarizer.runtime.context import Context
-
-Reading = dict[str, Any]  # the encoded sources as the decoder uses them, one row for each
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,10 +38,11 @@ class BertDecoder(Network):
         vocabulary: int,
         copy: bool,
         tied: Embedding | None = None,
+        cross: type[Attention] = Attention,
     ) -> None:
         """With `tied`, that table is also the output layer, and only the bias is new."""
         self.width, self.vocabulary = block_config.width, vocabulary
-        self.decoder = DecoderStack("decoder.blocks", block_config, layers)
+        self.decoder = DecoderStack("decoder.blocks", block_config, layers, cross)
         self.head = tied or Embedding("decoder.head", vocabulary, block_config.width)
         if tied:
             self.head_bias = Layer("decoder.head", vocabulary)
@@ -71,11 +69,7 @@ class BertDecoder(Network):
 
     def _reading(self, source: tf.Tensor, memory: tf.Tensor, ctx: Context) -> Reading:
         """Build the decoder's inputs from source ids [B, S] and their flat encoder states [B * S, D]."""
-        reading = {
-            "ids": source,
-            "source": self.decoder.read_source(memory, source >= 0, ctx),
-            "source_bias": padding_bias(source, ctx),
-        }
+        reading = self.decoder.read_source(memory, source, ctx) | {"ids": source}
         if self.pointer is not None:
             embedded = self.encoder.embed(source, tf.range(tf.shape(source)[1]), ctx.frozen())
             reading["keys"] = self.pointer.keys(memory, embedded, tf.shape(source)[0], ctx)
@@ -83,18 +77,10 @@ class BertDecoder(Network):
 
     def draft(self, reading: Reading, inputs: tf.Tensor, ctx: Context) -> Decoded:
         """Predict the token after each of `inputs` [B, T], seeing only the past."""
-        length = tf.shape(inputs)[1]
-        states, attention = self.decoder.run(
-            self._embed(inputs, tf.range(length), ctx),
-            inputs >= 0,
-            causal_bias(length, ctx),
-            reading["source"],
-            reading["source_bias"],
-            ctx,
-        )
-        return Decoded(
-            states, tf.stack([inputs, neighbours(inputs)[..., 0], -tf.ones_like(inputs)], -1), attention
-        )
+        states = self._embed(inputs, tf.range(tf.shape(inputs)[1]), ctx)
+        states, attention = self.decoder.run(states, inputs, reading, ctx, with_weights=not ctx.training)
+        around = tf.stack([inputs, neighbours(inputs)[..., 0], -tf.ones_like(inputs)], -1)
+        return Decoded(states, around, attention)
 
     def logits(
         self, reading: Reading, decoded: Decoded, ctx: Context, chosen: tf.Tensor | None = None
@@ -129,8 +115,7 @@ class BertDecoder(Network):
         return tf.reshape(logits, [tf.shape(target)[0], -1, self.vocabulary])
 
     def start(self, source: tf.Tensor, beams: int, slots: int, ctx: Context) -> Cache:
-        reading = self.read(source, ctx)
-        return reading | self.decoder.new_cache(reading["source"], reading["source_bias"], beams, slots)
+        return self.decoder.new_cache(self.read(source, ctx), beams, slots)
 
     def step(
         self, history: tf.Tensor, parents: tf.Tensor, position: tf.Tensor, cache: Cache, ctx: Context

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import tensorflow as tf
 
+from tf_summarizer.models.attention import Attended
 from tf_summarizer.models.layers import Embedding
 from tf_summarizer.models.network import Network
-from tf_summarizer.models.stacks import Cache, DecoderStack, EncoderStack
-from tf_summarizer.models.transformer import causal_bias, padding_bias
+from tf_summarizer.models.stacks import Cache, DecoderStack, EncoderStack, Reading
 from tf_summarizer.models.weights import Naming
 from tf_summarizer.runtime.context import Context
 
@@ -24,9 +24,9 @@ class EncoderDecoder(Network):
         """Ids [B, L] at positions [L] to the flat inputs [B * L, D] of the "encoder" or "decoder"."""
         raise NotImplementedError
 
-    def distance_bias(self, distances: tf.Tensor, side: str, ctx: Context) -> tf.Tensor:
-        """Relative positions (key minus query) [Q, K] to an attention bias [1, heads, Q, K]."""
-        return tf.zeros([], ctx.dtype)
+    def distance_bias(self, side: str, ctx: Context) -> tf.Tensor | None:
+        """With relative positions: a `Mask`'s `distance_bias` for that side's self-attention."""
+        return None
 
     def logits(self, states: tf.Tensor, ctx: Context) -> tf.Tensor:
         """Decoder states [N, D] to float32 logits [N, V]."""
@@ -35,26 +35,17 @@ class EncoderDecoder(Network):
     def naming(self) -> Naming:
         raise NotImplementedError
 
-    def _inputs(self, ids: tf.Tensor, side: str, ctx: Context) -> tuple[tf.Tensor, tf.Tensor]:
-        positions = tf.range(tf.shape(ids)[1])
-        return self.embed(ids, positions, side, ctx), self.distance_bias(
-            positions - positions[:, None], side, ctx
-        )
+    def read(self, source: tf.Tensor, ctx: Context) -> Reading:
+        """Encode sources [B, S]."""
+        states = self.embed(source, tf.range(tf.shape(source)[1]), "encoder", ctx)
+        states = self.encoder.run(states, source, ctx, distance_bias=self.distance_bias("encoder", ctx))
+        return self.decoder.read_source(states, source, ctx)
 
-    def read(self, source: tf.Tensor, ctx: Context) -> tuple[list, tf.Tensor]:
-        """Ids [B, S] to each decoder block's keys and values, and the bias that hides their padding."""
-        states, bias = self._inputs(source, "encoder", ctx)
-        source_bias = padding_bias(source, ctx)
-        memory = self.encoder.run(states, source >= 0, source_bias + bias, ctx)
-        return self.decoder.read_source(memory, source >= 0, ctx), source_bias
-
-    def teacher_force(
-        self, reading: tuple[list, tf.Tensor], target: tf.Tensor, ctx: Context
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Flat decoder states [B * T, D] and the last cross-attention [B, heads, T, S]."""
-        states, bias = self._inputs(target, "decoder", ctx)
-        bias += causal_bias(tf.shape(target)[1], ctx)
-        return self.decoder.run(states, target >= 0, bias, *reading, ctx)
+    def teacher_force(self, reading: Reading, target: tf.Tensor, ctx: Context) -> Attended:
+        """Flat decoder states [B * T, D] and, outside training, the last cross-attention."""
+        states = self.embed(target, tf.range(tf.shape(target)[1]), "decoder", ctx)
+        bias = self.distance_bias("decoder", ctx)
+        return self.decoder.run(states, target, reading, ctx, bias, with_weights=not ctx.training)
 
     def forward(self, batch: Mapping[str, tf.Tensor], ctx: Context) -> tf.Tensor:
         target = batch["target"]
@@ -62,19 +53,13 @@ class EncoderDecoder(Network):
         return tf.reshape(self.logits(states, ctx), [tf.shape(target)[0], -1, self.vocabulary])
 
     def start(self, source: tf.Tensor, beams: int, slots: int, ctx: Context) -> Cache:
-        return self.decoder.new_cache(*self.read(source, ctx), beams, slots)
+        return self.decoder.new_cache(self.read(source, ctx), beams, slots)
 
     def step(
         self, history: tf.Tensor, parents: tf.Tensor, position: tf.Tensor, cache: Cache, ctx: Context
     ) -> tuple[tf.Tensor, Cache]:
         """Logits [B * beams, V] for the token after `history[:, :, position]`."""
         ids = tf.reshape(tf.gather(history, position, axis=2), [-1, 1])
-        states, cache = self.decoder.step(
-            self.embed(ids, position[None], "decoder", ctx),
-            parents,
-            position,
-            cache,
-            ctx,
-            lambda distances: self.distance_bias(distances, "decoder", ctx),
-        )
+        states, bias = self.embed(ids, position[None], "decoder", ctx), self.distance_bias("decoder", ctx)
+        states, cache = self.decoder.step(states, parents, position, cache, ctx, bias)
         return self.logits(states, ctx), cache

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_summarizer.models import lora
-from tf_summarizer.models.precision import is_narrow
+from tf_summarizer.models.precision import is_stored_in_bfloat16
 from tf_summarizer.models.roles import Kind, declare
 from tf_summarizer.runtime.context import Context, cast
 
@@ -74,7 +74,7 @@ class Layer(keras.layers.Layer):
     def weight(self, kind: Kind, *shape: int, label: str | None = None) -> keras.Variable:
         """Add a weight, zero until it is loaded or randomized. `label` tells two of one kind apart."""
         name = ".".join(part for part in (self.name, label, kind) if part)
-        dtype = "bfloat16" if len(shape) > 1 and is_narrow(name) else "float32"
+        dtype = "bfloat16" if len(shape) > 1 and is_stored_in_bfloat16(name) else "float32"
         variable = self.add_weight(name=name, shape=shape, dtype=dtype, initializer="zeros", autocast=False)
         declare(variable, kind=kind)
         return variable
@@ -108,9 +108,9 @@ class Dense(Layer):
 
     def call(self, values: tf.Tensor, *, ctx: Context) -> tf.Tensor:
         outputs = tf.matmul(values, ctx.read(self.kernel))
-        if self.rank and not ctx.is_merged:
-            narrow = tf.matmul(values, ctx.read(self.lora_a)) * lora.SCALE
-            outputs = tf.add_n([outputs, tf.matmul(narrow, ctx.read(self.lora_b))])
+        if self.rank and not ctx.lora_is_merged:
+            low_rank = tf.matmul(values, ctx.read(self.lora_a)) * lora.SCALE
+            outputs = tf.add_n([outputs, tf.matmul(low_rank, ctx.read(self.lora_b))])
         return outputs if self.bias is None else tf.nn.bias_add(outputs, ctx.read(self.bias))
 
 
@@ -177,8 +177,8 @@ class Embedding(Layer):
 
     def logits(self, states: tf.Tensor, ctx: Context) -> tf.Tensor:
         """[N, D] to float32 [N, rows]."""
-        if self.table.name in ctx.turned:
-            return tf.matmul(states, ctx.turned[self.table.name])
+        if self.table.name in ctx.transposed_tables:
+            return tf.matmul(states, ctx.transposed_tables[self.table.name])
         return cast(tf.matmul(states, ctx.read(self.table), transpose_b=True), tf.float32)
 
 

@@ -12,21 +12,21 @@ from tf_summarizer.models.roles import role_of
 from tf_summarizer.runtime.context import Context, cast
 from tf_summarizer.runtime.placement import has_gpu
 
-_narrow: contextvars.ContextVar[Callable[[str], bool]] = contextvars.ContextVar("narrow")
+_in_bfloat16: contextvars.ContextVar[Callable[[str], bool]] = contextvars.ContextVar("in_bfloat16")
 
 
 @contextlib.contextmanager
 def storing_in_bfloat16(is_chosen: Callable[[str], bool]) -> Iterator[None]:
-    """For the kernels and tables that are made inside, by name. They must never train."""
-    token = _narrow.set(is_chosen)
+    """Kernels and tables that are made inside are bfloat16 if their name is chosen. They must never train."""
+    token = _in_bfloat16.set(is_chosen)
     try:
         yield
     finally:
-        _narrow.reset(token)
+        _in_bfloat16.reset(token)
 
 
-def is_narrow(name: str) -> bool:
-    return _narrow.get(lambda _: False)(name)
+def is_stored_in_bfloat16(name: str) -> bool:
+    return _in_bfloat16.get(lambda _: False)(name)
 
 
 def search_context(weights: Sequence[keras.Variable], dtype: tf.DType, fixed_shapes: bool) -> Context:
@@ -34,16 +34,24 @@ def search_context(weights: Sequence[keras.Variable], dtype: tf.DType, fixed_sha
 
     In bfloat16, LoRA stays apart as in training: rounding W + 2AB would lose much of so small a change.
     """
-    is_merged = dtype == tf.float32
-    held = {
+    merges_lora = dtype == tf.float32
+    values = {
         variable.name: cast(
             tf.convert_to_tensor(variable.value), dtype if len(variable.shape) > 1 else tf.float32
         )
         for variable in weights
         if role_of(variable).kind is not None
     }
-    held |= merged_kernels(weights) if is_merged else {}
+    values |= merged_kernels(weights) if merges_lora else {}
     # On a CPU, a float32 product is a sixth slower when it must transpose. Unused ones are never computed.
     tables = [each.name for each in weights if role_of(each).kind == "table" and role_of(each).by_token]
-    turned = {name: tf.transpose(held[name]) for name in tables if dtype == tf.float32 and not has_gpu()}
-    return Context(dtype=dtype, fixed_shapes=fixed_shapes, held=held, is_merged=is_merged, turned=turned)
+    transposed = {
+        name: tf.transpose(values[name]) for name in tables if dtype == tf.float32 and not has_gpu()
+    }
+    return Context(
+        dtype=dtype,
+        fixed_shapes=fixed_shapes,
+        cast_weights=values,
+        lora_is_merged=merges_lora,
+        transposed_tables=transposed,
+    )

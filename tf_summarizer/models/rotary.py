@@ -60,7 +60,7 @@ def rotation(
 
 
 def rotated(vectors: tf.Tensor, ctx: Context) -> tf.Tensor:
-    """Queries or keys [B, heads, L, width], turned by their positions if the model has rotary ones."""
+    """Queries or keys [B, heads, L, width], rotated by their positions if the model has rotary ones."""
     if ctx.rotation is None:
         return vectors
     first, second = tf.split(vectors, 2, -1)

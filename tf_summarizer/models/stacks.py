@@ -1,35 +1,69 @@
 """Stacks of blocks: an encoder, and a decoder that can also run one token at a time."""
 
+import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
+from tf_summarizer.models.attention import Attended, KeysValues, Mask, Memory
 from tf_summarizer.models.layers import Layer
-from tf_summarizer.models.packing import Packing
-from tf_summarizer.models.transformer import Block, BlockConfig, KeysValues, causal_bias, hide
+from tf_summarizer.models.layout import Layout, layout_of
+from tf_summarizer.models.transformer import Attention, Block, BlockConfig
 from tf_summarizer.runtime.context import Context
 
-Cache = dict[str, Any]  # every tensor has one row for each document
+# What a decoder has read: each block's keys and values as "source", and which of them are visible as
+# "source_mask" [B, S]. A model may add its own tensors, each with one row for each document.
+Reading = dict[str, Any]
+Cache = dict[str, Any]  # a `Reading`, and the keys and values of what has been written
 _ALL = slice(None)
 
 
-def _checkpointed(function: Callable[..., Any], ctx: Context) -> Callable[..., Any]:
+def _self_mask(ids: tf.Tensor, is_causal: bool, distance_bias: tf.Tensor | None = None) -> Mask:
+    positions = tf.range(tf.shape(ids)[1])[None]
+    # Padding comes last, so a causal mask already hides it, and is then the same for all rows.
+    visible = positions >= 0 if is_causal else ids >= 0
+    return Mask(visible[:, None], positions, positions, is_causal, distance_bias)
+
+
+def _checkpointed(function: Callable[..., Any], ctx: Context, mask: Mask, *inputs: tf.Tensor) -> Any:
+    """`function(mask, *inputs)`, computed again in the backward pass if the context asks for that."""
     if not ctx.recompute:
-        return function
+        return function(mask, *inputs)
+    if mask.distance_bias is None:
+        outputs = tf.recompute_grad(lambda *inputs: function(mask, *inputs))(*inputs)
+    else:  # only arguments get a gradient
+        outputs = tf.recompute_grad(
+            lambda bias, *inputs: function(dataclasses.replace(mask, distance_bias=bias), *inputs)
+        )(mask.distance_bias, *inputs)
     # Recomputation cannot take the sparse gradient of a later gather. A reshape makes it dense.
-    return lambda *inputs: tf.nest.map_structure(
-        lambda output: tf.reshape(output, tf.shape(output)), tf.recompute_grad(function)(*inputs)
-    )
+    return tf.nest.map_structure(lambda output: tf.reshape(output, tf.shape(output)), outputs)
 
 
 class Stack(Layer):
-    def __init__(self, name: str, block_config: BlockConfig, layers: int, cross: bool) -> None:
+    def __init__(
+        self, name: str, block_config: BlockConfig, layers: int, cross: type[Attention] | None = None
+    ) -> None:
         super().__init__(name, block_config.width)
         self.block_config = block_config
         self.blocks = [Block(f"{name}.{index}", block_config, cross) for index in range(layers)]
         self.final_norm = block_config.make_norm(f"{name}.final_norm") if block_config.pre_norm else None
+
+    def _self_attend(
+        self, blocks: Sequence[Block], states: tf.Tensor, layout: Layout, mask: Mask, ctx: Context
+    ) -> tuple[tf.Tensor, list[KeysValues]]:
+        """Flat states [N, D] through blocks that have no source, and each block's keys and values."""
+
+        def through(block: Block, mask: Mask, states: tf.Tensor) -> tuple[tf.Tensor, KeysValues]:
+            inputs, own = block.project(states, layout, ctx)
+            return block(states, inputs, layout, [Memory(own, mask)], ctx)[0], own
+
+        keys_values = []
+        for block in blocks:
+            states, own = _checkpointed(functools.partial(through, block), ctx, mask, states)
+            keys_values.append(own)
+        return states, keys_values
 
     def _finish(self, states: tf.Tensor, ctx: Context) -> tf.Tensor:
         if self.final_norm is None:
@@ -38,128 +72,89 @@ class Stack(Layer):
 
 
 class EncoderStack(Stack):
-    def __init__(self, name: str, block_config: BlockConfig, layers: int) -> None:
-        super().__init__(name, block_config, layers, cross=False)
-
     def run(
-        self, states: tf.Tensor, real: tf.Tensor, bias: tf.Tensor, ctx: Context, blocks: slice = _ALL
+        self,
+        states: tf.Tensor,
+        ids: tf.Tensor,
+        ctx: Context,
+        blocks: slice = _ALL,
+        distance_bias: tf.Tensor | None = None,
     ) -> tf.Tensor:
-        """Flat states [B * S, D] through `blocks`. `real` [B, S] is false at padding."""
-        packing = Packing.of(real, ctx)
-
-        def through(block: Block, states: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
-            inputs, context = block.own_context(states, packing, ctx)
-            return block.feed(block.attend_self(states, inputs, packing, context, bias, ctx), ctx)
-
-        states = packing.pack(states)
-        for block in self.blocks[blocks]:
-            states = _checkpointed(functools.partial(through, block), ctx)(states, bias)
-        return packing.unpack(self._finish(states, ctx))
+        """The flat states [B * S, D] of ids [B, S] through `blocks`."""
+        layout, mask = layout_of(ids, ctx), _self_mask(ids, False, distance_bias)
+        states, _ = self._self_attend(self.blocks[blocks], layout.unpad(states), layout, mask, ctx)
+        return layout.pad(self._finish(states, ctx))
 
 
 class DecoderStack(Stack):
-    """Decoder blocks. Without `cross`, the source's keys and values are prepended in self-attention."""
+    """With no `cross` class, the source is a prefix: a prompt or a latent, seen by self-attention."""
 
-    def __init__(self, name: str, block_config: BlockConfig, layers: int, cross: bool = True) -> None:
-        super().__init__(name, block_config, layers, cross)
-        self.cross = cross
+    def read_source(self, states: tf.Tensor, ids: tf.Tensor, ctx: Context) -> Reading:
+        """For cross-attention, from the encoder's flat states [B * S, D] of ids [B, S]."""
+        layout = layout_of(ids, ctx)
+        states = layout.unpad(states)
+        source = [block.cross.keys_values(states, layout, ctx) for block in self.blocks]
+        return {"source": source, "source_mask": ids >= 0}
 
-    def _attend(
-        self,
-        block: Block,
-        states: tf.Tensor,
-        inputs: tf.Tensor,
-        packings: tuple[Packing, Packing],
-        contexts: tuple[KeysValues, KeysValues],
-        biases: tuple[tf.Tensor, tf.Tensor],
-        ctx: Context,
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Self- and cross-attention. Each pair is (target, source). Returns states and attention weights."""
-        if self.cross:
-            states = block.attend_self(states, inputs, packings[0], contexts[0], biases[0], ctx)
-            return block.attend_source(states, packings[1], contexts[1], biases[1], ctx)
-        if not ctx.training and contexts[1][0].shape[2] not in (0, 1):  # a prompt, and no latent's slot
-            return block.attend_self_in_parts(states, inputs, packings[0], contexts, biases, ctx), tf.zeros(
-                [0]
-            )
-        context = tuple(tf.concat([extra, own], 2) for own, extra in zip(*contexts, strict=True))
-        bias = tf.pad(biases[0], [[0, 0], [0, 0], [0, 0], [tf.shape(biases[1])[3], 0]])
-        bias += tf.pad(biases[1], [[0, 0], [0, 0], [0, 0], [0, tf.shape(biases[0])[3]]])
-        return block.attend_self(states, inputs, packings[0], context, bias, ctx), tf.zeros([0])
-
-    def read_source(self, memory: tf.Tensor, real: tf.Tensor, ctx: Context) -> list[KeysValues]:
-        """Each block's cross-attention keys and values for flat encoder states [B * S, D]."""
-        packing = Packing.of(real, ctx)
-        memory = packing.pack(memory)
-        return [block.cross.project(memory, packing, ctx) for block in self.blocks]
-
-    def read_prefix(self, states: tf.Tensor, real: tf.Tensor, ctx: Context) -> list[KeysValues]:
-        """Each block's own keys and values for a prompt's flat inputs [B * S, D], read causally."""
-        packing, bias = Packing.of(real, ctx), causal_bias(tf.shape(real)[1], ctx)
-
-        def through(block: Block, states: tf.Tensor) -> tuple[tf.Tensor, ...]:
-            inputs, context = block.own_context(states, packing, ctx)
-            return block.feed(block.attend_self(states, inputs, packing, context, bias, ctx), ctx), *context
-
-        states, contexts = packing.pack(states), []
-        for block in self.blocks[:-1]:
-            states, *context = _checkpointed(functools.partial(through, block), ctx)(states)
-            contexts.append(tuple(context))
-        return [*contexts, self.blocks[-1].own_context(states, packing, ctx)[1]]
+    def read_prefix(self, states: tf.Tensor, ids: tf.Tensor, ctx: Context) -> list[KeysValues]:
+        """Each block's own keys and values for the flat inputs [B * S, D] of a prompt [B, S]."""
+        layout, mask = layout_of(ids, ctx), _self_mask(ids, is_causal=True)
+        states, prefix = self._self_attend(self.blocks[:-1], layout.unpad(states), layout, mask, ctx)
+        return [*prefix, self.blocks[-1].project(states, layout, ctx)[1]]
 
     def run(
         self,
         states: tf.Tensor,
-        real: tf.Tensor,
-        bias: tf.Tensor,
-        source: list[KeysValues],
-        source_bias: tf.Tensor,
+        ids: tf.Tensor,
+        reading: Reading,
         ctx: Context,
-        only: tf.Tensor | None = None,
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Flat states [rows * T, D] to final states and the last cross-attention [B, heads, Q, S].
+        distance_bias: tf.Tensor | None = None,
+        masked: tf.Tensor | None = None,
+        with_weights: bool = False,
+    ) -> Attended:
+        """The flat states [rows * T, D] of ids [rows, T] to final states and the last cross-attention.
 
-        `real` is [rows, T], and `rows` may be a multiple of the source's B. With `only`, one flat index for
-        each row, the last block computes just those positions.
+        With `masked`, one flat index for each row, a document may have several rows. Attention then sees
+        the future too, and the last block computes just those positions.
         """
-        packing = Packing.of(real, ctx)
-        final = packing if only is None else Packing.full(tf.shape(real)[0], 1)
-        by_document = {
-            each: each.regroup(tf.shape(source_bias)[0]) for each in dict.fromkeys((packing, final))
-        }
+        layout = last_layout = layout_of(ids, ctx)
+        mask = _self_mask(ids, masked is None, distance_bias)
+        source_mask, weights = Mask(reading["source_mask"][:, None]), []
+        if masked is not None:
+            last_layout = Layout(layout.rows, 1)
+            for each in (layout, last_layout):
+                each.by_document = each.regrouped(tf.shape(source_mask.visible)[0])
 
-        def through(block: Block, states: tf.Tensor, bias: tf.Tensor, *read: tf.Tensor) -> Any:
-            inputs, context = block.own_context(states, packing, ctx)
-            queries = final if block is self.blocks[-1] else packing
-            if queries is not packing:
-                states, inputs = packing.unpack(states, only), packing.unpack(inputs, only)
-            packings = queries, by_document[queries]
-            states, weights = self._attend(
-                block, states, inputs, packings, (context, read), (bias, source_bias), ctx
+        def through(block: Block, mask: Mask, states: tf.Tensor, *source: tf.Tensor) -> tf.Tensor:
+            (inputs, own), is_last = block.project(states, layout, ctx), block is self.blocks[-1]
+            if is_last and masked is not None:
+                states, inputs = layout.pad(states, masked), layout.pad(inputs, masked)
+            memories = Memory(source, source_mask), Memory(own, mask)
+            states, found = block(
+                states, inputs, last_layout if is_last else layout, memories, ctx, with_weights and is_last
             )
-            return block.feed(states, ctx), weights
+            weights.append(found)
+            return states
 
-        states = packing.pack(states)
-        for block, keys_values in zip(self.blocks, source, strict=True):
-            states, weights = _checkpointed(functools.partial(through, block), ctx)(
-                states, bias, *keys_values
-            )
-        return final.unpack(self._finish(states, ctx)), weights
+        states = layout.unpad(states)
+        for block, source in zip(self.blocks, reading["source"], strict=True):
+            states = _checkpointed(functools.partial(through, block), ctx, mask, states, *source)
+        return last_layout.pad(self._finish(states, ctx)), weights[-1]
 
-    def new_cache(self, source: list[KeysValues], source_bias: tf.Tensor, beams: int, slots: int) -> Cache:
+    def new_cache(self, reading: Reading, beams: int, slots: int) -> Cache:
         """An empty key-value cache. With `slots` 0 it grows each step; otherwise its size is fixed, for XLA.
 
         All beams of a document share one cache. The mask `lineage` [B, beams, slots] marks the slots that
         hold each beam's own prefix, so reordering beams gathers only that mask, and no keys or values.
         """
-        keys = source[0][0]
+        keys = reading["source"][0][0]
         rows = tf.shape(keys)[0]
         empty = tf.zeros([rows, keys.shape[1], slots, keys.shape[3]], keys.dtype)
-        return {
-            "source": source,
-            "source_bias": source_bias,
+        return reading | {
             "own": [(empty, empty) for _ in self.blocks],
-            "lineage": tf.zeros([rows, beams, slots], tf.int32),  # which, unlike bool, stays on the host
+            # Unlike bool, int32 stays on the host.
+            "lineage": tf.zeros([rows, beams, slots], tf.int32),
+            "source_mask": tf.cast(reading["source_mask"], tf.int32),
         }
 
     def step(
@@ -169,34 +164,28 @@ class DecoderStack(Stack):
         position: tf.Tensor,
         cache: Cache,
         ctx: Context,
-        distance_bias: Callable[[tf.Tensor], tf.Tensor] | None = None,
+        distance_bias: tf.Tensor | None = None,
     ) -> tuple[tf.Tensor, Cache]:
         """Decode one token from states [B * beams, D]. `parents` [B, beams] is the beam each continues."""
         rows, beams = tf.shape(parents)[0], parents.shape[1]
         lineage = tf.gather(cache["lineage"], parents, batch_dims=1)
-        fixed = ctx.fixed_shapes
-        if not fixed:
+        if not ctx.fixed_shapes:
             lineage = tf.pad(lineage, [[0, 0], [0, 0], [0, beams]])
         slots = tf.range(tf.shape(lineage)[2])
         lineage = tf.where(tf.equal(slots, position * beams + tf.range(beams)[:, None]), 1, lineage)
-        bias = hide(lineage[:, None] > 0, ctx)
-        if distance_bias is not None:
-            bias += distance_bias((slots // beams - position)[None])
+        mask = Mask(lineage > 0, position[None, None], slots[None] // beams, distance_bias=distance_bias)
 
         def write(old: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
-            if not fixed:
+            if not ctx.fixed_shapes:
                 return tf.concat([old, new], 2)
             return tf.where(
                 tf.equal(slots // beams, position)[:, None], tf.gather(new, slots % beams, axis=2), old
             )
 
-        own, packing = [], Packing.full(rows, beams)
+        own, layout, source_mask = [], Layout(rows, beams), Mask(cache["source_mask"][:, None] > 0)
         for block, source, past in zip(self.blocks, cache["source"], cache["own"], strict=True):
-            inputs, (keys, values) = block.own_context(states, packing, ctx)
-            own.append((write(past[0], keys), write(past[1], values)))
-            biases = bias, cache["source_bias"]
-            states, _ = self._attend(
-                block, states, inputs, (packing, packing), (own[-1], source), biases, ctx
-            )
-            states = block.feed(states, ctx)
-        return self._finish(states, ctx), {**cache, "own": own, "lineage": lineage}
+            inputs, new = block.project(states, layout, ctx)
+            own.append(tuple(map(write, past, new)))
+            memories = Memory(source, source_mask), Memory(own[-1], mask)
+            states, _ = block(states, inputs, layout, memories, ctx)
+        return self._finish(states, ctx), cache | {"own": own, "lineage": lineage}

@@ -4,18 +4,16 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import tensorflow as tf
 
 from tf_summarizer.errors import InputError
+from tf_summarizer.models.attention import Attended, KeysValues, Memory, attend
 from tf_summarizer.models.layers import ACTIVATIONS, Adapter, Dense, Layer, Norm, lean_gelu
-from tf_summarizer.models.packing import Packing
+from tf_summarizer.models.layout import Layout
 from tf_summarizer.models.rotary import rotated
-from tf_summarizer.runtime.context import Context, cast
-
-# Keys, values and, with topics, the topic's attention output; each [B, heads, length, head width].
-KeysValues = tuple[tf.Tensor, ...]
+from tf_summarizer.runtime.context import Context
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,6 @@ class BlockConfig:
     lora: int | None = None  # the rank of LoRA in each linear layer
     key_value_heads: int | None = None  # where groups of query heads share their keys and values
     attention_biases: tuple[bool, bool] | None = None  # for its inputs and its output, if not `use_bias`
-    topic_gate: bool = False  # cross-attention is blended with attention queried by a topic vector
 
     def __post_init__(self) -> None:
         if self.activation not in ACTIVATIONS:
@@ -64,24 +61,10 @@ class BlockConfig:
         return Norm(name, self.width, self.epsilon, centred=self.norm == "layer")
 
 
-def hide(visible: tf.Tensor, ctx: Context) -> tf.Tensor:
-    """An attention bias from a boolean mask. It is finite, so a row of padding gives no NaN."""
-    return tf.cast(~visible, ctx.dtype) * (-1e4 if ctx.dtype == tf.float16 else -1e9)
-
-
-def padding_bias(ids: tf.Tensor, ctx: Context) -> tf.Tensor:
-    """Ids [B, S] to a bias [B, 1, 1, S] that hides padding."""
-    return hide(ids[:, None, None, :] >= 0, ctx)
-
-
-def causal_bias(length: tf.Tensor, ctx: Context) -> tf.Tensor:
-    """A bias [1, 1, T, T] that hides the future."""
-    positions = tf.range(length)
-    return hide(positions[None, None, :, None] >= positions, ctx)
-
-
 class Attention(Layer):
-    def __init__(self, name: str, block_config: BlockConfig, topic_gate: bool = False) -> None:
+    """Multi-head attention. All beams or masked copies of a document are one row, and share its keys."""
+
+    def __init__(self, name: str, block_config: BlockConfig) -> None:
         super().__init__(name)
         self.block_config = block_config
         self.head_width = block_config.head_width or block_config.width // block_config.heads
@@ -93,90 +76,41 @@ class Attention(Layer):
         self.key = Dense(f"{name}.key", width, shared, bias, rank)
         self.value = Dense(f"{name}.value", width, shared, bias, rank)
         self.out = Dense(f"{name}.out", inner, width, out_bias, rank)
-        if topic_gate:
-            self.topic_query = Dense(f"{name}.topic_query", block_config.width, inner)
-            self.topic_gate = Dense(f"{name}.topic_gate", block_config.width, block_config.heads)
 
-    def with_topic(self, context: KeysValues, topic: tf.Tensor, bias: tf.Tensor, ctx: Context) -> KeysValues:
-        """Append the source attention output for topic vectors [B, D], which all queries share."""
-        queries = self.topic_query(topic, ctx=ctx) * self.head_width**-0.5
-        queries = tf.reshape(queries, [-1, self.block_config.heads, 1, self.head_width])
-        scores = cast(tf.matmul(queries, context[0], transpose_b=True) + bias, tf.float32)
-        return (*context, tf.matmul(cast(tf.nn.softmax(scores), ctx.dtype), context[1]))
-
-    def project(self, states: tf.Tensor, packing: Packing, ctx: Context) -> KeysValues:
-        """Keys and values of packed states [N, D]."""
+    def keys_values(self, states: tf.Tensor, layout: Layout, ctx: Context) -> KeysValues:
+        """Of flat states [N, D]."""
         keys, values = self.key(states, ctx=ctx), self.value(states, ctx=ctx)
-        keys, values = (packing.split_heads(each, self.key_value_heads, ctx) for each in (keys, values))
+        keys, values = (layout.split_heads(each, self.key_value_heads) for each in (keys, values))
         return rotated(keys, ctx), values
 
-    def _product(self, left: tf.Tensor, right: tf.Tensor, transpose: bool = False) -> tf.Tensor:
-        """[B, heads, Q, X] times keys or values. A group of heads is one row, so those need no copy."""
-        heads = self.block_config.heads
-        if self.key_value_heads == heads:
-            return tf.matmul(left, right, transpose_b=transpose)
-        rows, _, queries, size = tf.unstack(tf.shape(left))
-        grouped = tf.reshape(
-            left, [rows, self.key_value_heads, heads // self.key_value_heads * queries, size]
-        )
-        product = tf.matmul(grouped, right, transpose_b=transpose)
-        return tf.reshape(product, [rows, heads, queries, tf.shape(product)[3]])
-
-    def _queries(self, states: tf.Tensor, packing: Packing, ctx: Context) -> tf.Tensor:
-        queries = self.query(states, ctx=ctx)
-        if self.block_config.scale_scores:
+    def mix(
+        self, states: tf.Tensor, layout: Layout, memories: Sequence[Memory], ctx: Context, with_weights: bool
+    ) -> Attended:
+        """Flat states [N, D] to each head's mix of the values, [B, heads, Q, head width]."""
+        config, queries = self.block_config, self.query(states, ctx=ctx)
+        if config.scale_scores:
             queries *= self.head_width**-0.5
-        return rotated(packing.split_heads(queries, self.block_config.heads, ctx), ctx)
+        queries = rotated(layout.split_heads(queries, config.heads), ctx)
+        return attend(queries, memories, ctx, config.attention_dropout, f"{self.name}.weights", with_weights)
 
-    def attend_to_parts(
-        self,
-        states: tf.Tensor,
-        packing: Packing,
-        parts: Sequence[KeysValues],
-        biases: Sequence[tf.Tensor],
-        ctx: Context,
-    ) -> tf.Tensor:
-        """Outputs [N, D], as if the parts were one. Joining their scores spares a copy of a long prompt."""
-        queries = self._queries(states, packing, ctx)
-        scores = [
-            self._product(queries, keys, transpose=True) + bias
-            for (keys, _), bias in zip(parts, biases, strict=True)
-        ]
-        weights = tf.nn.softmax(tf.concat(scores, 3))
-        shares = tf.split(weights, [tf.shape(keys)[2] for keys, _ in parts], 3)
-        mixed = tf.add_n([self._product(own, values) for own, (_, values) in zip(shares, parts, strict=True)])
-        return self.out(packing.merge_heads(mixed, self.block_config.heads, self.head_width), ctx=ctx)
-
-    def attend(
-        self, states: tf.Tensor, packing: Packing, context: KeysValues, bias: tf.Tensor, ctx: Context
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        """Packed queries [N, D] to outputs [N, D] and weights [B, heads, Q, length].
-
-        All beams or masked copies of a document are one row of queries, so they share its keys and values.
-        """
-        (keys, values, *topic), heads = context, self.block_config.heads
-        scores = self._product(self._queries(states, packing, ctx), keys, transpose=True)
-        weights = tf.nn.softmax(scores + bias)  # its kernels sum in float32, so no float32 copy is needed
-        mixed = self._product(
-            ctx.dropout(weights, self.block_config.attention_dropout, f"{self.name}.weights"), values
-        )
-        if topic:
-            mixed += packing.split_heads(tf.sigmoid(self.topic_gate(states, ctx=ctx)), heads, ctx) * (
-                topic[0] - mixed
-            )
-        return self.out(packing.merge_heads(mixed, heads, self.head_width), ctx=ctx), weights
+    def call(
+        self, states: tf.Tensor, layout: Layout, memories: Sequence[Memory], ctx: Context, with_weights: bool
+    ) -> Attended:
+        """Flat states [N, D] to outputs [N, D]."""
+        mixed, weights = self.mix(states, layout, memories, ctx, with_weights)
+        return self.out(layout.merge_heads(mixed, self.block_config.heads, self.head_width), ctx=ctx), weights
 
 
 class Block(Layer):
-    """Self-attention, cross-attention if asked for, and a feed-forward layer, on packed states [N, D]."""
+    """Self-attention, cross-attention if it is given a class for that, and a feed-forward layer."""
 
-    def __init__(self, name: str, block_config: BlockConfig, cross: bool = False) -> None:
+    def __init__(self, name: str, block_config: BlockConfig, cross: type[Attention] | None) -> None:
         super().__init__(name)
         self.block_config = block_config
         self.attention = Attention(f"{name}.attention", block_config)
         self.attention_norm = block_config.make_norm(f"{name}.attention_norm")
+        self.cross: Any = cross and cross(f"{name}.cross", block_config)
         if cross:
-            self.cross = Attention(f"{name}.cross", block_config, block_config.topic_gate)
             self.cross_norm = block_config.make_norm(f"{name}.cross_norm")
         width, inner, rank = block_config.width, block_config.feed_forward, block_config.lora
         self.up = Dense(f"{name}.up", width, inner, block_config.use_bias, rank)
@@ -203,44 +137,34 @@ class Block(Layer):
         states = tf.add_n([states, update])
         return states if self.block_config.pre_norm else norm(states, ctx=ctx)
 
-    def own_context(self, states: tf.Tensor, packing: Packing, ctx: Context) -> tuple[tf.Tensor, KeysValues]:
+    def project(self, states: tf.Tensor, layout: Layout, ctx: Context) -> tuple[tf.Tensor, KeysValues]:
         """Self-attention's input, and its keys and values."""
         inputs = self._enter(states, self.attention_norm, ctx)
-        return inputs, self.attention.project(inputs, packing, ctx)
+        return inputs, self.attention.keys_values(inputs, layout, ctx)
 
-    def attend_self(
+    def call(
         self,
         states: tf.Tensor,
         inputs: tf.Tensor,
-        packing: Packing,
-        context: KeysValues,
-        bias: tf.Tensor,
+        layout: Layout,
+        memories: Sequence[Memory],
         ctx: Context,
-    ) -> tf.Tensor:
-        update, _ = self.attention.attend(inputs, packing, context, bias, ctx)
-        return self._leave(states, update, self.attention_norm, ctx)
+        with_weights: bool = False,
+    ) -> Attended:
+        """Flat states [N, D], and their `inputs` from `project`, to new states and the cross-attention.
 
-    def attend_self_in_parts(
-        self,
-        states: tf.Tensor,
-        inputs: tf.Tensor,
-        packing: Packing,
-        parts: Sequence[KeysValues],
-        biases: Sequence[tf.Tensor],
-        ctx: Context,
-    ) -> tf.Tensor:
-        update = self.attention.attend_to_parts(inputs, packing, parts, biases, ctx)
-        return self._leave(states, update, self.attention_norm, ctx)
+        `memories` are any source's and then the tokens' own. With no cross-attention, they act as one.
+        """
+        own = memories[-1:] if self.cross else memories
+        update, weights = self.attention(inputs, layout, own, ctx, with_weights=False)
+        states = self._leave(states, update, self.attention_norm, ctx)
+        if self.cross:
+            inputs = self._enter(states, self.cross_norm, ctx)
+            update, weights = self.cross(inputs, layout.by_document, memories[:1], ctx, with_weights)
+            states = self._leave(states, update, self.cross_norm, ctx)
+        return self._feed(states, ctx), weights
 
-    def attend_source(
-        self, states: tf.Tensor, packing: Packing, source: KeysValues, bias: tf.Tensor, ctx: Context
-    ) -> tuple[tf.Tensor, tf.Tensor]:
-        update, weights = self.cross.attend(
-            self._enter(states, self.cross_norm, ctx), packing, source, bias, ctx
-        )
-        return self._leave(states, update, self.cross_norm, ctx), weights
-
-    def feed(self, states: tf.Tensor, ctx: Context) -> tf.Tensor:
+    def _feed(self, states: tf.Tensor, ctx: Context) -> tf.Tensor:
         inputs = self._enter(states, self.feed_norm, ctx)
         hidden, activate = self.up(inputs, ctx=ctx), ACTIVATIONS[self.block_config.activation]
         if ctx.training and self.block_config.activation == "gelu":

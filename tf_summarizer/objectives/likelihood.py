@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from tf_summarizer.models.packing import real_positions
+from tf_summarizer.models.layout import real_positions
 from tf_summarizer.objectives.outputs import Outputs, TeacherForcing, TokenLogits
 from tf_summarizer.runtime.context import Context
 from tf_summarizer.training.loss import Batch, Term

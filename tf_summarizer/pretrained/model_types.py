@@ -4,56 +4,36 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
-Kind = Literal[
-    "encoder", "encoder_decoder", "decoder", "causal"
-]  # only a "decoder" can be steered by a latent
+# Both of the last two are language models, but only a "decoder" can be steered by a latent.
+Kind = Literal["encoder", "encoder_decoder", "decoder", "causal"]
 
 
 @dataclass(frozen=True)
 class ModelType:
     kind: Kind
-    layer: str  # its class in `models/backbones/`, as "file:Class"
+    backbone: str  # its file in `models/backbones/`
     learning_rate: float  # a peak rate that suits fine-tuning all of its published weights
+    transformers_class: str | None = None  # what our export of it is loaded as
     pad_token: int = 0  # where config.json names none
     positions_follow_padding: bool = False  # RoBERTa numbers positions from the padding id plus one
     starts_with_end: bool = False  # the decoder's first input is the end token
     overflows_float16: bool = False
-    transformers_class: str | None = None  # what our export of it is loaded as
 
 
 MODEL_TYPES = {
-    "t5": ModelType(
-        "encoder_decoder",
-        "t5:T5",
-        5e-4,
-        overflows_float16=True,
-        transformers_class="T5ForConditionalGeneration",
-    ),
-    "mt5": ModelType(
-        "encoder_decoder",
-        "t5:T5",
-        5e-4,
-        overflows_float16=True,
-        transformers_class="MT5ForConditionalGeneration",
-    ),
-    "pegasus": ModelType(
-        "encoder_decoder", "bart:Bart", 5e-5, transformers_class="PegasusForConditionalGeneration"
-    ),
+    "t5": ModelType("encoder_decoder", "t5", 5e-4, "T5ForConditionalGeneration", overflows_float16=True),
+    "mt5": ModelType("encoder_decoder", "t5", 5e-4, "MT5ForConditionalGeneration", overflows_float16=True),
+    "pegasus": ModelType("encoder_decoder", "bart", 5e-5, "PegasusForConditionalGeneration"),
     "bart": ModelType(
-        "encoder_decoder",
-        "bart:Bart",
-        5e-5,
-        pad_token=1,
-        starts_with_end=True,
-        transformers_class="BartForConditionalGeneration",
+        "encoder_decoder", "bart", 5e-5, "BartForConditionalGeneration", pad_token=1, starts_with_end=True
     ),
-    "bert": ModelType("encoder", "bert:Bert", 1e-4),
-    "distilbert": ModelType("encoder", "bert:Bert", 1e-4),
-    "roberta": ModelType("encoder", "bert:Bert", 1e-4, pad_token=1, positions_follow_padding=True),
-    "xlm-roberta": ModelType("encoder", "bert:Bert", 1e-4, pad_token=1, positions_follow_padding=True),
-    "gpt2": ModelType("decoder", "gpt2:Gpt2", 1e-4, transformers_class="GPT2LMHeadModel"),
-    "llama": ModelType("causal", "llama:Llama", 5e-5, transformers_class="LlamaForCausalLM"),
-    "qwen2": ModelType("causal", "llama:Llama", 5e-5, transformers_class="Qwen2ForCausalLM"),
+    "bert": ModelType("encoder", "bert", 1e-4),
+    "distilbert": ModelType("encoder", "bert", 1e-4),
+    "roberta": ModelType("encoder", "bert", 1e-4, pad_token=1, positions_follow_padding=True),
+    "xlm-roberta": ModelType("encoder", "bert", 1e-4, pad_token=1, positions_follow_padding=True),
+    "gpt2": ModelType("decoder", "gpt2", 1e-4, "GPT2LMHeadModel"),
+    "llama": ModelType("causal", "llama", 5e-5, "LlamaForCausalLM"),
+    "qwen2": ModelType("causal", "llama", 5e-5, "Qwen2ForCausalLM"),
 }
 
 

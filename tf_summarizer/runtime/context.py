@@ -28,24 +28,25 @@ class Context:
     step: tf.Tensor | int = 0
     seed: tf.Tensor | None = None
     dtype: tf.DType = tf.float32
-    recompute: bool = False
+    recompute: bool = False  # gradient checkpointing
     fixed_shapes: bool = False  # under XLA, no shape may depend on the data
-    scope: str = ""
+    scope: str = ""  # tells apart the dropout masks of two uses of one layer
     total_steps: int = 1
     # Added to weights, by name, as they are read. Meta-learning uses it, as `assign` has no gradient.
     offsets: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)
-    # Weights that a search made ready once, by name: in its dtype, and in float32 with their LoRA merged.
-    held: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)
-    is_merged: bool = False
-    turned: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)  # held tables, transposed
-    rotation: tuple[tf.Tensor, tf.Tensor] | None = None  # of these tokens' queries and keys
+    # A search casts its weights once, and not for each token. See `search_context`.
+    cast_weights: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)
+    lora_is_merged: bool = False  # into `cast_weights`
+    transposed_tables: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)  # [D, V], for logits
+    rotation: tuple[tf.Tensor, tf.Tensor] | None = None  # the cosines and sines of rotary positions
 
     def value_of(self, variable: Any) -> tf.Tensor:
-        """A weight's value plus any offset, in the type that it is kept in."""
+        """A weight's value plus any offset, in the type that it is stored in."""
+        name = variable.name
         values = (
-            self.held[variable.name] if variable.name in self.held else tf.convert_to_tensor(variable.value)
+            self.cast_weights[name] if name in self.cast_weights else tf.convert_to_tensor(variable.value)
         )
-        return tf.add_n([values, self.offsets[variable.name]]) if variable.name in self.offsets else values
+        return tf.add_n([values, self.offsets[name]]) if name in self.offsets else values
 
     def read(self, variable: Any, dtype: tf.DType | None = None) -> tf.Tensor:
         """`value_of`, cast to `dtype` or else to this pass's compute dtype."""

@@ -18,20 +18,20 @@ def on_host(is_compiled: bool = False) -> contextlib.AbstractContextManager:
     return tf.device(_HOST) if has_gpu() and not is_compiled else contextlib.nullcontext()
 
 
-def _is_whole(tensor: tf.Tensor) -> bool:
+def _is_integer(tensor: tf.Tensor) -> bool:
     return tensor.dtype.is_integer or tensor.dtype.is_bool
 
 
 def _is_on_host(tensor: tf.Tensor) -> bool:
     op = tensor.op
     is_argument = op.type == "Placeholder" and tensor.dtype == tf.int32
-    return _is_whole(tensor) and (is_argument or op.type in _KNOWN_TO_THE_HOST or op.device.endswith(_HOST))
+    return _is_integer(tensor) and (is_argument or op.type in _KNOWN_TO_THE_HOST or op.device.endswith(_HOST))
 
 
 def _place(op: tf.Operation) -> str:
     if op.type == "Identity" and op.inputs[0].device.endswith(_HOST):  # a loop wraps its variables in these
         return op.device or _HOST
-    is_bookkeeping = op.inputs and all(map(_is_on_host, op.inputs)) and all(map(_is_whole, op.outputs))
+    is_bookkeeping = op.inputs and all(map(_is_on_host, op.inputs)) and all(map(_is_integer, op.outputs))
     is_moved = is_bookkeeping and not any(word in op.type for word in _NEVER_MOVED)
     return _HOST if is_moved and not op.device else op.device
 

@@ -7,12 +7,9 @@ import tensorflow as tf
 
 from tf_summarizer.models.backbones import backbone_class
 from tf_summarizer.models.network import Network
-from tf_summarizer.models.stacks import Cache
-from tf_summarizer.models.transformer import causal_bias, hide
+from tf_summarizer.models.stacks import Cache, Reading
 from tf_summarizer.models.weights import Naming
 from tf_summarizer.runtime.context import Context
-
-Reading = dict[str, Any]  # the prompts as the summaries use them, one row for each
 
 
 class LanguageModel(Network):
@@ -33,8 +30,8 @@ class LanguageModel(Network):
         last = tf.maximum(tf.reduce_sum(tf.cast(source >= 0, tf.int32), 1, keepdims=True) - 1, 0)
         states, ctx = self.decoder.embed(source, places[None], ctx)
         return {
-            "source": self.decoder.stack.read_prefix(states, source >= 0, ctx),
-            "source_bias": hide((places < last)[:, None, None], ctx),
+            "source": self.decoder.stack.read_prefix(states, source, ctx),
+            "source_mask": places < last,
             "last_position": last,
             "last_token": tf.gather(source, last, batch_dims=1),
         }
@@ -44,10 +41,7 @@ class LanguageModel(Network):
         places = tf.range(tf.shape(inputs)[1])
         ids = tf.where(tf.equal(places, 0), reading["last_token"], inputs)
         states, ctx = self.decoder.embed(ids, reading["last_position"] + places, ctx)
-        bias = causal_bias(tf.size(places), ctx)
-        return self.decoder.stack.run(
-            states, inputs >= 0, bias, reading["source"], reading["source_bias"], ctx
-        )[0]
+        return self.decoder.stack.run(states, inputs, reading, ctx)[0]
 
     def forward(self, batch: Mapping[str, tf.Tensor], ctx: Context) -> tf.Tensor:
         states = self.teacher_force(self.read(batch["source"], ctx), batch["target"], ctx)
@@ -56,8 +50,7 @@ class LanguageModel(Network):
         )
 
     def start(self, source: tf.Tensor, beams: int, slots: int, ctx: Context) -> Cache:
-        reading = self.read(source, ctx)
-        return reading | self.decoder.stack.new_cache(reading["source"], reading["source_bias"], beams, slots)
+        return self.decoder.stack.new_cache(self.read(source, ctx), beams, slots)
 
     def step(
         self, history: tf.Tensor, parents: tf.Tensor, position: tf.Tensor, cache: Cache, ctx: Context

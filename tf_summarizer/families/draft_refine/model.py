@@ -10,11 +10,12 @@ from tf_summarizer.config import DraftRefine
 from tf_summarizer.errors import InputError
 from tf_summarizer.models.backbones import backbone_class
 from tf_summarizer.models.backbones.bert import Bert
-from tf_summarizer.models.bert_decoder import BertDecoder, Decoded, Reading
+from tf_summarizer.models.bert_decoder import BertDecoder, Decoded
 from tf_summarizer.models.layers import Dense
 from tf_summarizer.models.pointer import neighbours
 from tf_summarizer.models.roles import declare, freeze
-from tf_summarizer.models.transformer import BlockConfig, padding_bias
+from tf_summarizer.models.stacks import Reading
+from tf_summarizer.models.transformer import BlockConfig
 from tf_summarizer.runtime.context import Context
 
 
@@ -108,11 +109,11 @@ class DraftRefineModel(BertDecoder):
     def refine(self, reading: Reading, text: tf.Tensor, positions: tf.Tensor, ctx: Context) -> Decoded:
         """Predict `text` [B, T] at `positions` [B, Q], each from its own copy with that position masked."""
         ctx, length = ctx.fork("refine"), tf.shape(text)[1]
-        masked = tf.equal(positions[..., None], tf.range(length))
-        copies = tf.reshape(tf.where(masked, self.mask_id, text[:, None]), [-1, length])
-        only = tf.range(tf.size(positions)) * length + tf.reshape(positions, [-1])
-        states, bias = self.encode(copies, ctx, self.writer), padding_bias(copies, ctx)
+        is_masked = tf.equal(positions[..., None], tf.range(length))
+        copies = tf.reshape(tf.where(is_masked, self.mask_id, text[:, None]), [-1, length])
+        masked = tf.range(tf.size(positions)) * length + tf.reshape(positions, [-1])
+        states = self.encode(copies, ctx, self.writer)
         states, attention = self.decoder.run(
-            states, copies >= 0, bias, reading["source"], reading["source_bias"], ctx, only
+            states, copies, reading, ctx, masked=masked, with_weights=not ctx.training
         )
         return Decoded(states, tf.gather(neighbours(text), positions, batch_dims=1), attention)

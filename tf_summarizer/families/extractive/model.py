@@ -14,7 +14,6 @@ from tf_summarizer.models.network import Network
 from tf_summarizer.models.recurrent import Lstm
 from tf_summarizer.models.roles import declare
 from tf_summarizer.models.stacks import EncoderStack
-from tf_summarizer.models.transformer import hide
 from tf_summarizer.runtime.context import Context
 
 OVERLAPS = (1, 2, 3)  # the n-gram sizes that the iterative head compares
@@ -54,7 +53,7 @@ class ExtractiveModel(Network):
             flat = tf.reshape(
                 vectors + tf.cast(sinusoids(tf.range(count), self.width), ctx.dtype), [-1, self.width]
             )
-            flat = self.blocks.run(flat, real, hide(real[:, None, None], ctx), ctx)
+            flat = self.blocks.run(flat, tf.where(real, 0, -1), ctx)
             vectors = tf.reshape(flat, [tf.shape(source)[0], -1, self.width])
         elif self.options.head == "lstm":
             lengths = tf.reduce_sum(tf.cast(real, tf.int32), 1)

@@ -16,7 +16,6 @@ from tf_summarizer.models.layers import Dense
 from tf_summarizer.models.network import Network
 from tf_summarizer.models.roles import declare, freeze
 from tf_summarizer.models.stacks import Cache, EncoderStack
-from tf_summarizer.models.transformer import padding_bias
 from tf_summarizer.runtime.context import Context
 
 Gaussian = tuple[tf.Tensor, tf.Tensor]  # float32 means and log-variances, each [B, Z]
@@ -105,13 +104,9 @@ class SpaceFusion(Autoencoder):
         turns_left = tf.cumsum(tf.cast(tf.equal(source, self.separator), tf.int32), 1, reverse=True)
         has_two = self.encoder.segments is not None and self.encoder.segments.table.shape[0] > 1
         states = self._lower(source, (turns_left - 1) % 2 if has_two else None, ctx)
-        return self._gaussian(
-            self.context.run(states, source >= 0, padding_bias(source, ctx), ctx), source, ctx
-        )
+        return self._gaussian(self.context.run(states, source, ctx), source, ctx)
 
     def response_posterior(self, ids: tf.Tensor, ctx: Context) -> Gaussian:
         ctx = ctx.fork("response")
-        states = self.encoder.stack.run(
-            self._lower(ids, None, ctx), ids >= 0, padding_bias(ids, ctx), ctx, slice(self.shared, None)
-        )
+        states = self.encoder.stack.run(self._lower(ids, None, ctx), ids, ctx, slice(self.shared, None))
         return self._gaussian(states, ids, ctx)

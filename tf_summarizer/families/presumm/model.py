@@ -7,11 +7,13 @@ from typing import Any
 import tensorflow as tf
 
 from tf_summarizer.config import PreSumm
-from tf_summarizer.families.presumm.topics import Topics
+from tf_summarizer.families.presumm.topics import TopicAttention, Topics
 from tf_summarizer.models.backbones import backbone_class
 from tf_summarizer.models.backbones.bert import sentence_numbers
-from tf_summarizer.models.bert_decoder import BertDecoder, Reading
+from tf_summarizer.models.bert_decoder import BertDecoder
 from tf_summarizer.models.roles import declare
+from tf_summarizer.models.stacks import Reading
+from tf_summarizer.models.transformer import Attention
 from tf_summarizer.runtime.context import Context
 
 
@@ -28,10 +30,11 @@ class PreSummModel(BertDecoder):
         block_config = self.encoder.block_config.resized(
             "model.decoder_heads", options.decoder_heads, options.decoder_feed_forward
         )
-        block_config = dataclasses.replace(
-            block_config, pre_norm=True, activation="gelu", topic_gate=options.topics > 0
+        block_config = dataclasses.replace(block_config, pre_norm=True, activation="gelu")
+        cross = TopicAttention if options.topics else Attention
+        self._add_decoder(
+            block_config, options.decoder_layers, self.encoder.vocabulary, options.copy, cross=cross
         )
-        self._add_decoder(block_config, options.decoder_layers, self.encoder.vocabulary, options.copy)
         self.topics = (
             Topics("decoder.topics", options, self.width, topic_words, self.vocabulary)
             if options.topics
@@ -48,8 +51,8 @@ class PreSummModel(BertDecoder):
                 mean, _ = self.topics.posterior(self.topics.bag(source), ctx)
                 topic = self.topics.vector(self.topics.mixtures(mean, ctx), ctx)
             reading["source"] = [
-                block.cross.with_topic(context, topic, reading["source_bias"], ctx)
-                for block, context in zip(self.decoder.blocks, reading["source"], strict=True)
+                block.cross.with_topic(source, reading["source_mask"], topic, ctx)
+                for block, source in zip(self.decoder.blocks, reading["source"], strict=True)
             ]
         return reading
 

@@ -1,4 +1,4 @@
-"""A neural topic model over a document's bag of words (Zou et al. 2021). It computes in float32."""
+"""A neural topic model over a document's bag of words (Zou et al. 2021), and attention guided by it."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -7,7 +7,10 @@ import numpy as np
 import tensorflow as tf
 
 from tf_summarizer.config import PreSumm
+from tf_summarizer.models.attention import Attended, KeysValues, Mask, Memory, attend
 from tf_summarizer.models.layers import Dense, Layer
+from tf_summarizer.models.layout import Layout
+from tf_summarizer.models.transformer import Attention, BlockConfig
 from tf_summarizer.runtime.context import Context
 
 
@@ -16,7 +19,10 @@ def _in_float32(ctx: Context) -> Context:
 
 
 class Topics(Layer):
-    """K topics over W words, in G groups: one, or one for the summary's words and one for the rest."""
+    """K topics over W words, in G groups: one, or one for the summary's words and one for the rest.
+
+    It computes in float32.
+    """
 
     def __init__(
         self, name: str, options: PreSumm, width: int, words: Sequence[int], vocabulary: int
@@ -68,3 +74,27 @@ class Topics(Layer):
         """The first group's mix of topic vectors, [B, D]."""
         table = ctx.read(self.topic_table, tf.float32)[: self.count // self.groups]
         return tf.cast(tf.matmul(mixtures[:, 0], table), ctx.dtype)
+
+
+class TopicAttention(Attention):
+    """Cross-attention in which a gate blends each head's output with what the topic vector attends to."""
+
+    def __init__(self, name: str, block_config: BlockConfig) -> None:
+        super().__init__(name, block_config)
+        self.topic_query = Dense(f"{name}.topic_query", block_config.width, block_config.width)
+        self.topic_gate = Dense(f"{name}.topic_gate", block_config.width, block_config.heads)
+
+    def with_topic(
+        self, source: KeysValues, visible: tf.Tensor, topic: tf.Tensor, ctx: Context
+    ) -> KeysValues:
+        """Append what topic vectors [B, D] find in the source, where it is `visible` [B, S]."""
+        queries = self.topic_query(topic, ctx=ctx) * self.head_width**-0.5
+        queries = tf.reshape(queries, [-1, self.block_config.heads, 1, self.head_width])
+        return *source, attend(queries, [Memory(source, Mask(visible[:, None]))], ctx)[0]
+
+    def mix(
+        self, states: tf.Tensor, layout: Layout, memories: Sequence[Memory], ctx: Context, with_weights: bool
+    ) -> Attended:
+        mixed, weights = super().mix(states, layout, memories, ctx, with_weights)
+        gate = layout.split_heads(tf.sigmoid(self.topic_gate(states, ctx=ctx)), self.block_config.heads)
+        return mixed + gate * (memories[0].keys_values[2] - mixed), weights

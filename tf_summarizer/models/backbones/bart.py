@@ -9,7 +9,7 @@ from tf_summarizer.models.encoder_decoder import EncoderDecoder
 from tf_summarizer.models.layers import Embedding, Layer, sinusoids
 from tf_summarizer.models.roles import declare
 from tf_summarizer.models.stacks import DecoderStack, EncoderStack
-from tf_summarizer.models.transformer import BlockConfig
+from tf_summarizer.models.transformer import Attention, BlockConfig
 from tf_summarizer.models.weights import Naming
 from tf_summarizer.runtime.context import Context
 
@@ -66,7 +66,7 @@ class Bart(EncoderDecoder):
         self.encoder_inputs = None if self.is_pegasus else _Positions("encoder", self.max_length, encoder)
         self.decoder_inputs = None if self.is_pegasus else _Positions("decoder", self.max_length, decoder)
         self.encoder = EncoderStack("encoder.blocks", encoder, config["encoder_layers"])
-        self.decoder = DecoderStack("decoder.blocks", decoder, config["decoder_layers"])
+        self.decoder = DecoderStack("decoder.blocks", decoder, config["decoder_layers"], Attention)
         declare(self.output_bias, kind="bias")
         declare(self.words, self.head, self.output_bias, by_token=True)
         declare(self.head, self.output_bias, self.decoder_inputs, self.decoder, group="decoder")

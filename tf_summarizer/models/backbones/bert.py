@@ -9,7 +9,7 @@ from tf_summarizer.errors import InputError
 from tf_summarizer.models.layers import Embedding, Layer
 from tf_summarizer.models.roles import declare
 from tf_summarizer.models.stacks import EncoderStack
-from tf_summarizer.models.transformer import BlockConfig, padding_bias
+from tf_summarizer.models.transformer import BlockConfig
 from tf_summarizer.models.weights import Naming
 from tf_summarizer.pretrained.model_types import first_position
 from tf_summarizer.runtime.context import Context
@@ -100,7 +100,7 @@ class Bert(Layer):
     ) -> tf.Tensor:
         """Ids [B, S], padded with -1, to flat states [B * S, D] after `depth` blocks."""
         states = self.embed(ids, tf.range(tf.shape(ids)[1]), ctx, segments)
-        return self.stack.run(states, ids >= 0, padding_bias(ids, ctx), ctx, slice(depth))
+        return self.stack.run(states, ids, ctx, slice(depth))
 
     def naming(self) -> Naming:
         layers = {

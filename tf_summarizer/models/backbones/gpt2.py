@@ -8,8 +8,8 @@ import tensorflow as tf
 from tf_summarizer.errors import InputError
 from tf_summarizer.models.layers import Dense, Embedding, Layer
 from tf_summarizer.models.roles import declare
-from tf_summarizer.models.stacks import Cache, DecoderStack
-from tf_summarizer.models.transformer import BlockConfig, causal_bias
+from tf_summarizer.models.stacks import Cache, DecoderStack, Reading
+from tf_summarizer.models.transformer import BlockConfig
 from tf_summarizer.models.weights import Naming
 from tf_summarizer.runtime.context import Context
 
@@ -56,7 +56,7 @@ class Gpt2(Layer):
         tied = config.get("tie_word_embeddings", True)
         self.head = None if tied else Embedding("decoder.head", self.vocabulary, width)
         self.positions = Embedding("decoder.positions", config["n_positions"], width)
-        self.stack = DecoderStack("decoder.blocks", self.block_config, layers, cross=False)
+        self.stack = DecoderStack("decoder.blocks", self.block_config, layers)
         self.to_memory = self.to_embedding = None
         if injection in ("memory", "both"):
             self.to_memory = Dense("decoder.latent.memory", latent_size, layers * width, bias=False)
@@ -67,7 +67,7 @@ class Gpt2(Layer):
         declare(self.words, self.head, by_token=True)
         declare(self.to_memory, self.to_embedding, group="latent", is_published=False)
 
-    def _read(self, latent: tf.Tensor, ctx: Context) -> dict[str, Any]:
+    def _read(self, latent: tf.Tensor, ctx: Context) -> Reading:
         """Project latents [B, Z] to one extra key-value slot per layer, and to an offset for the inputs."""
         rows, block_config, layers = tf.shape(latent)[0], self.block_config, len(self.stack.blocks)
         latent, slots = tf.cast(latent, ctx.dtype), int(self.to_memory is not None)
@@ -79,15 +79,13 @@ class Gpt2(Layer):
         )
         reading = {
             "source": [(each, each) for each in tf.unstack(memory, layers, 1)],
-            "source_bias": tf.zeros([rows, 1, 1, slots], ctx.dtype),
+            "source_mask": tf.ones([rows, slots], tf.bool),
         }
         return (
             reading if self.to_embedding is None else reading | {"added": self.to_embedding(latent, ctx=ctx)}
         )
 
-    def _embed(
-        self, ids: tf.Tensor, positions: tf.Tensor, reading: Mapping[str, Any], ctx: Context
-    ) -> tf.Tensor:
+    def _embed(self, ids: tf.Tensor, positions: tf.Tensor, reading: Reading, ctx: Context) -> tf.Tensor:
         """Ids [B, L] at positions [L] or [1] to flat inputs [B * L, D]."""
         width = self.block_config.width
         positions = tf.minimum(positions + int(self.to_memory is not None), self.max_length)
@@ -108,16 +106,13 @@ class Gpt2(Layer):
         """Flat states [B * T, D] for latents [B, Z] and ids [B, T]."""
         reading, length = self._read(latent, ctx), tf.shape(inputs)[1]
         states = self._embed(inputs, tf.range(length), reading, ctx)
-        return self.stack.run(
-            states, inputs >= 0, causal_bias(length, ctx), reading["source"], reading["source_bias"], ctx
-        )[0]
+        return self.stack.run(states, inputs, reading, ctx)[0]
 
     def logits(self, states: tf.Tensor, ctx: Context) -> tf.Tensor:
         return (self.words if self.head is None else self.head).logits(states, ctx)
 
     def start(self, latent: tf.Tensor, beams: int, slots: int, ctx: Context) -> Cache:
-        reading = self._read(latent, ctx)
-        return reading | self.stack.new_cache(reading["source"], reading["source_bias"], beams, slots)
+        return self.stack.new_cache(self._read(latent, ctx), beams, slots)
 
     def step(
         self, history: tf.Tensor, parents: tf.Tensor, position: tf.Tensor, cache: Cache, ctx: Context

@@ -56,16 +56,14 @@ class Llama(Layer):
         self.words = Embedding("decoder.words", self.vocabulary, width)
         tied = config.get("tie_word_embeddings", False)
         self.head = None if tied else Embedding("decoder.head", self.vocabulary, width)
-        self.stack = DecoderStack(
-            "decoder.blocks", self.block_config, config["num_hidden_layers"], cross=False
-        )
+        self.stack = DecoderStack("decoder.blocks", self.block_config, config["num_hidden_layers"])
         declare(self, group="decoder")
         declare(self.words, self.head, by_token=True)
 
     def embed(self, ids: tf.Tensor, positions: tf.Tensor, ctx: Context) -> tuple[tf.Tensor, Context]:
         """Ids [B, L] at positions [B, L] or [B, 1] to flat inputs [B * L, D], and the blocks' context."""
-        turns = rotation(positions, self.rates, self.gain, ctx)
-        return self.words(ids, ctx=ctx), dataclasses.replace(ctx, rotation=turns)
+        ctx = dataclasses.replace(ctx, rotation=rotation(positions, self.rates, self.gain, ctx))
+        return self.words(ids, ctx=ctx), ctx
 
     def logits(self, states: tf.Tensor, ctx: Context) -> tf.Tensor:
         return (self.words if self.head is None else self.head).logits(states, ctx)

@@ -11,7 +11,7 @@ from tf_summarizer.models.encoder_decoder import EncoderDecoder
 from tf_summarizer.models.layers import Embedding
 from tf_summarizer.models.roles import declare
 from tf_summarizer.models.stacks import DecoderStack, EncoderStack
-from tf_summarizer.models.transformer import BlockConfig
+from tf_summarizer.models.transformer import Attention, BlockConfig
 from tf_summarizer.models.weights import Naming
 from tf_summarizer.runtime.context import Context
 
@@ -63,20 +63,18 @@ class T5(EncoderDecoder):
         self.encoder_distances = Embedding("encoder.distances", self.bucket_count, block_config.heads)
         self.decoder_distances = Embedding("decoder.distances", self.bucket_count, block_config.heads)
         self.encoder = EncoderStack("encoder.blocks", block_config, config["num_layers"])
-        self.decoder = DecoderStack(
-            "decoder.blocks", block_config, config.get("num_decoder_layers") or config["num_layers"]
-        )
+        layers = config.get("num_decoder_layers") or config["num_layers"]
+        self.decoder = DecoderStack("decoder.blocks", block_config, layers, Attention)
         declare(self.words, self.head, by_token=True)
         declare(self.head, self.decoder_distances, self.decoder, group="decoder")
 
     def embed(self, ids: tf.Tensor, positions: tf.Tensor, side: str, ctx: Context) -> tf.Tensor:
         return ctx.dropout(self.words(ids, ctx=ctx), self.block_config.dropout, f"{side}.words")
 
-    def distance_bias(self, distances: tf.Tensor, side: str, ctx: Context) -> tf.Tensor:
+    def distance_bias(self, side: str, ctx: Context) -> tf.Tensor:
         table = self.encoder_distances if side == "encoder" else self.decoder_distances
-        by_distance = table(tf.constant(_buckets(self.bucket_count, self.reach, side == "encoder")), ctx=ctx)
-        bias = tf.gather(by_distance, tf.clip_by_value(distances, -self.reach, self.reach) + self.reach)
-        return tf.transpose(bias, [2, 0, 1])[None]
+        buckets = _buckets(self.bucket_count, self.reach, both_ways=side == "encoder")
+        return tf.transpose(table(tf.constant(buckets), ctx=ctx))
 
     def logits(self, states: tf.Tensor, ctx: Context) -> tf.Tensor:
         if self.scaled:

@@ -1,0 +1,85 @@
+"""Dot-product attention, and the masks that say which keys a query sees."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import tensorflow as tf
+
+from tf_summarizer.runtime.context import Context
+
+# Keys and values, each [B, heads, K, head width]. A subclass of the layer may add tensors of its own.
+KeysValues = tuple[tf.Tensor, ...]
+Attended = tuple[tf.Tensor, tf.Tensor]  # outputs and, if asked for, the weights [B, heads, Q, K]
+
+
+@dataclasses.dataclass(frozen=True)
+class Mask:
+    """Which of K keys each of Q queries sees, and what the distance between them adds to their score."""
+
+    visible: tf.Tensor  # bool [B, 1, K], or [B, Q, K] where the queries are beams
+    query_positions: tf.Tensor = None  # [B or 1, Q], or [B or 1, 1] where they are beams
+    key_positions: tf.Tensor = None  # [1, K]
+    is_causal: bool = False
+    distance_bias: tf.Tensor = None  # [heads, 2 * reach + 1], by key's position minus query's
+    _biases: dict[tf.DType, tf.Tensor] = dataclasses.field(default_factory=dict, init=False)
+
+    def bias(self, dtype: tf.DType) -> tf.Tensor:
+        """What to add to the scores [B, heads, Q, K]. The layers of a stack share it."""
+        if dtype not in self._biases:
+            visible = self.visible
+            if self.is_causal:
+                visible &= self.key_positions[:, None] <= self.query_positions[..., None]
+            # It is finite, so that a row of padding gives no NaN.
+            bias = tf.cast(~visible[:, None], dtype) * (-1e4 if dtype == tf.float16 else -1e9)
+            self._biases[dtype] = bias if self.distance_bias is None else bias + self._by_distance()
+        return self._biases[dtype]
+
+    def _by_distance(self) -> tf.Tensor:
+        """[heads, Q, K]."""
+        reach = self.distance_bias.shape[1] // 2
+        distances = self.key_positions - tf.transpose(self.query_positions)
+        return tf.gather(self.distance_bias, tf.clip_by_value(distances, -reach, reach) + reach, axis=1)
+
+
+class Memory(NamedTuple):
+    """Tokens to attend to."""
+
+    keys_values: KeysValues
+    mask: Mask
+
+
+def _product(left: tf.Tensor, right: tf.Tensor, heads: int, transpose: bool = False) -> tf.Tensor:
+    """[B, heads, Q, X] times keys or values. Heads that share those are one row, so those need no copy."""
+    if right.shape[1] == heads:
+        return tf.matmul(left, right, transpose_b=transpose)
+    rows, _, queries, size = tf.unstack(tf.shape(left))
+    grouped = tf.reshape(left, [rows, right.shape[1], heads // right.shape[1] * queries, size])
+    product = tf.matmul(grouped, right, transpose_b=transpose)
+    return tf.reshape(product, [rows, heads, queries, tf.shape(product)[3]])
+
+
+def attend(
+    queries: tf.Tensor,
+    memories: Sequence[Memory],
+    ctx: Context,
+    dropout: float = 0.0,
+    site: str = "",
+    with_weights: bool = False,
+) -> Attended:
+    """Queries [B, heads, Q, W] to their mixes of the values, of the same shape.
+
+    Several memories act as one. Their scores are joined, which spares a copy of a long prompt's keys.
+    """
+    heads, values = queries.shape[1], [memory.keys_values[1] for memory in memories]
+    scores = [
+        _product(queries, keys, heads, transpose=True) + mask.bias(queries.dtype)
+        for (keys, *_), mask in memories
+    ]
+    is_joined = len(memories) > 1
+    # Softmax's kernels sum in float32, so no float32 copy is needed.
+    weights = tf.nn.softmax(tf.concat(scores, 3) if is_joined else scores[0])
+    kept = ctx.dropout(weights, dropout, site)
+    shares = tf.split(kept, [tf.shape(own)[2] for own in values], 3) if is_joined else [kept]
+    mixed = tf.add_n([_product(share, own, heads) for share, own in zip(shares, values, strict=True)])
+    return mixed, weights if with_weights else None
