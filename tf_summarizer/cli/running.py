@@ -19,6 +19,7 @@ def run_command(
     from tf_summarizer.cli.output import Output
     from tf_summarizer.runtime.console import harmless, on_screen
     from tf_summarizer.runtime.memory import needing_memory
+    from tf_summarizer.runtime.privacy import without_passwords
 
     try:
         with (
@@ -30,7 +31,7 @@ def run_command(
             sys.stdout.flush()
             return code
     except (InputError, TrainingFailed) as error:
-        print("Error:", harmless(" ".join(str(error).splitlines())), file=sys.stderr)
+        print("Error:", harmless(without_passwords(" ".join(str(error).splitlines()))), file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except Interrupted as stop:
         print(stop, file=sys.stderr)

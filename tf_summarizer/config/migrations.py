@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from tf_summarizer.errors import InputError
+from tf_summarizer.runtime.privacy import without_passwords
 
 FORMAT_VERSION = 2
 # Weights that a checkpoint may hold and no model has now, by the start of their names.
@@ -27,9 +28,11 @@ def _from_1(stored: dict[str, Any]) -> None:
     model.pop("contrastive_weight", None)
     if model.pop("refine_method", None) == "edits":
         decode["refine_margin"] = 1.0  # it gives its draft
+    if address := stored.get("train", {}).get("mlflow_uri"):
+        stored["train"]["mlflow_uri"] = without_passwords(address)
     if "identity" in stored:
         # Scores are computed differently now, so a run that goes on scores its best checkpoints again.
-        stored["notes"] = {**(stored.get("notes") or {}), "ranked_with": None}
+        stored["notes"] = {**(stored.get("notes") or {}), "ranked_with": None, "drops_repeats": False}
 
 
 _STEPS: dict[int, Callable[[dict[str, Any]], None]] = {1: _from_1}

@@ -9,6 +9,7 @@ from tf_summarizer.config.family import Family
 from tf_summarizer.config.migrations import migrated
 from tf_summarizer.config.schema import Section, unknown
 from tf_summarizer.config.sections import Config
+from tf_summarizer.runtime.privacy import without_passwords
 
 
 def to_plain(value: Any) -> Any:
@@ -30,6 +31,12 @@ def family_from_plain(plain: Mapping[str, Any]) -> Family:
 
 def from_plain(plain: Mapping[str, Any]) -> Config:
     return Config(**{**plain, "model": family_from_plain(plain["model"])})
+
+
+def shareable(config: Config) -> Config:
+    """`config` as it may be stored or shown."""
+    address = config.train.mlflow_uri
+    return with_values(config, {"train.mlflow_uri": address and without_passwords(address)})
 
 
 def from_stored(stored: Mapping[str, Any], label: object) -> Config:

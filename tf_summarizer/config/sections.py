@@ -203,10 +203,10 @@ class Monitor(Section):
         return dataclasses.replace(self, weights=kept or {"rouge": 1.0})
 
     def mix(self, scores: Mapping[str, float]) -> float:
-        """The weighted mean of the monitored scores. Losses and perplexities count negatively."""
+        """The monitored scores' weighted mean. Losses count negatively, and absent scores not at all."""
         scores = {name: -value if name in _LOWER_IS_BETTER else value for name, value in scores.items()}
         scores = {**scores, "rouge": (scores["rouge1"] + scores["rouge2"] + scores["rougeL"]) / 3}
-        weights = self.used_weights()
+        weights = self.limited_to(scores).used_weights()
         return sum(weight * scores[name] for name, weight in weights.items()) / sum(weights.values())
 
 

@@ -10,7 +10,7 @@ import math
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, overload
 
@@ -19,6 +19,7 @@ import numpy as np
 
 from tf_summarizer.errors import InputError
 from tf_summarizer.runtime import checksums
+from tf_summarizer.runtime.privacy import OWNER_ALONE, restrict, with_umask
 
 log = logging.getLogger("tf_summarizer")
 Example = dict[str, np.ndarray]  # arrays whose first axis varies in length
@@ -30,6 +31,20 @@ _OWN_FILE = re.compile(r"fields\.json|checksum|.+\.(values|ends)")
 def cache_folder() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tf_summarizer"
     return Path(os.environ.get("TF_SUMMARIZER_CACHE") or default)
+
+
+@contextlib.contextmanager
+def private_cache() -> Iterator[None]:
+    """For writing in the cache, whose ids decode back to users' text."""
+    folder = cache_folder()
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with with_umask(OWNER_ALONE):
+        folder.mkdir(exist_ok=True)
+        # The folder may be a shared one that the user named, so only our own entries are closed.
+        entries = [folder] if folder.name == "tf_summarizer" else folder.glob("[0-9a-f]" * 32)
+        with contextlib.suppress(PermissionError, FileNotFoundError):  # another user's, or just pruned
+            restrict(entries, OWNER_ALONE)
+        yield
 
 
 class CachedExamples(Sequence[Example]):
@@ -85,8 +100,7 @@ def cached(key: Any, make: Callable[[], Iterable[Example]]) -> CachedExamples:
     folder = cache_folder() / hashlib.sha256(json.dumps([_code_version(), key]).encode()).hexdigest()[:32]
     limit = _size_limit()
     try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(folder.with_suffix(".lock")):
+        with private_cache(), filelock.FileLock(folder.with_suffix(".lock")):
             if not is_whole(folder):
                 if (folder / "checksum").exists():
                     log.warning("The cache entry %s is damaged, so it is made again.", folder)

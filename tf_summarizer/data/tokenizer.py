@@ -3,7 +3,7 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,24 @@ LOOSE_SPACE = r"( \.[0-9A-Za-z])| (') | ([.?!,]|n't|'(?:m|s|ve|re))"
 _OWN_MARKERS = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
 _ROLES = ("bos", "eos", "unk", "sep", "pad", "cls", "mask")
 _SPARE = re.compile(r"<(extra_id|mask|unk)_\d+>|<\|.*\|>")  # markers of pretraining, or of chat
+
+
+# A word's start changes no token. So a long text is cut before one, or anywhere if it has no spaces.
+_PART = re.compile(r".{1,50000}\Z|.{25000,50000}(?<=\w)(?= \w)|.{50000}", re.DOTALL)
+_CHARACTERS_AT_ONCE = 400_000
+
+
+def _in_portions(texts: Sequence[str]) -> Iterator[tuple[list[int], list[str]]]:
+    """Parts of the texts, and whose they are. Tokenizing takes hundreds of bytes for each character."""
+    owners, parts, size = list[int](), list[str](), 0
+    for owner, text in enumerate(texts):
+        for part in _PART.findall(text):
+            owners.append(owner)
+            parts.append(part)
+            if (size := size + len(part)) > _CHARACTERS_AT_ONCE:
+                yield owners, parts
+                owners, parts, size = [], [], 0
+    yield owners, parts
 
 
 @dataclass(frozen=True)
@@ -87,6 +105,8 @@ class Tokenizer:
         if reference.chat_template:
             frame = chat_frame(reference, markers["special"], label)
             markers |= {"chat": asdict(frame), "chat_template": reference.get_chat_template()}
+            # A template may name any of these.
+            markers["named"] = {f"{role}_token": getattr(reference, f"{role}_token") for role in _ROLES}
         if tags:
             description = json.loads(backend.to_str())
             for token in description["added_tokens"]:
@@ -124,6 +144,9 @@ class Tokenizer:
         """The contents of tokenizer.json, and the markers."""
         return json.loads(self._backend.to_str()), dict(self._markers)
 
+    def with_markers(self, **markers: Any) -> "Tokenizer":
+        return Tokenizer(self._backend, self._markers | markers)
+
     def fingerprint(self) -> str:
         return hashlib.sha256((self._backend.to_str() + json.dumps(self._markers)).encode()).hexdigest()
 
@@ -132,7 +155,12 @@ class Tokenizer:
         markers = self.special - {self.unknown}
         if self.stand_ins:
             texts = [text.translate(str.maketrans(self.stand_ins)) for text in texts]
-        rows = [row.ids for row in self._backend.encode_batch_fast(list(texts), add_special_tokens=False)]
+        rows: list[list[int]] = [[] for _ in texts]
+        for owners, parts in _in_portions(texts):
+            for owner, row in zip(
+                owners, self._backend.encode_batch_fast(parts, add_special_tokens=False), strict=True
+            ):
+                rows[owner] += row.ids
         return [ids if markers.isdisjoint(ids) else self._spell_out(ids, markers) for ids in rows]
 
     def _spell_out(self, ids: list[int], markers: frozenset[int]) -> list[int]:
@@ -179,6 +207,7 @@ class Tokenizer:
             spelled = self._backend.decode(text).strip()
             return re.sub(LOOSE_SPACE, r"\1\2\3", spelled) if self._markers.get("tidy") else spelled
         words = " ".join(self.pieces(text)).replace(" ##", "").removeprefix("##").split()
+        source = source[:_CHARACTERS_AT_ONCE]  # far more than a model reads
         spans = [span for _, span in self._backend.pre_tokenizer.pre_tokenize_str(source)]
         return detokenize(words, source, spans, self.normalize)
 

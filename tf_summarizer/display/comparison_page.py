@@ -22,10 +22,16 @@ def _example(example: Mapping[str, Any]) -> str:
     return markup.card(fields)
 
 
-def render(table: Sequence[Mapping[str, Any]], examples: Sequence[Mapping[str, Any]], count: int) -> str:
+def render(
+    table: Sequence[Mapping[str, Any]],
+    caveats: Sequence[str],
+    examples: Sequence[Mapping[str, Any]],
+    count: int,
+) -> str:
     parts = [
         markup.tag("p", f"Scores on {count:,} rows, with 95% intervals, and paired tests against the first."),
         html_table(table, len(table)),
+        *(markup.tag("p", caveat) for caveat in caveats),
         markup.tag("h2", "Outputs"),
         markup.tag(
             "p", f"The {len(examples)} rows whose ROUGE-1 differs most, the largest difference first."

@@ -9,6 +9,8 @@ from typing import Any
 _MOST_CHARACTERS = 6000
 _MOST_SENTENCES = 200
 MARKS = "A marked sentence may not be supported by the source. An unmarked one can still be wrong."
+_OPENING = '<!doctype html>\n<html lang="en"><meta charset="utf-8"><title>'
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
 h1 { overflow-wrap: anywhere } h2 { margin-top: 2.5rem; border-bottom: 1px solid #ccc }
@@ -25,12 +27,16 @@ sub { color: #555; margin-left: .4em }
 """
 
 
+def is_ours(html: str) -> bool:
+    """Whether `page` made it."""
+    return html.startswith(_OPENING) and f'content="{_POLICY}' in html
+
+
 def page(title: str, parts: Sequence[str]) -> str:
-    policy = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
     return (
-        f'<!doctype html>\n<html lang="en"><meta charset="utf-8"><title>{escape(title)}</title>'
+        f"{_OPENING}{escape(title)}</title>"
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        f'<meta http-equiv="Content-Security-Policy" content="{policy}"><link rel="icon" href="data:,">'
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}"><link rel="icon" href="data:,">'
         f"<style>{_STYLE}</style>\n{tag('h1', title)}\n" + "\n".join(parts) + "\n</html>\n"
     )
 

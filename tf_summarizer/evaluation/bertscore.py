@@ -1,6 +1,8 @@
 """BERTScore (Zhang et al. 2020), on our own frozen encoder or through the `bert-score` package."""
 
+import dataclasses
 import functools
+import logging
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -9,13 +11,16 @@ from typing import Any
 import numpy as np
 
 from tf_summarizer.config import Monitor
+from tf_summarizer.config.family import SMALL_ENCODER
 from tf_summarizer.data.batching import by_length, overlapped, pad
 from tf_summarizer.errors import InputError
+from tf_summarizer.evaluation.languages import is_latin
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.pretrained.fetching import fetch
 from tf_summarizer.runtime.memory import needing_memory
 from tf_summarizer.runtime.startup import start_tensorflow
 
+log = logging.getLogger("tf_summarizer")
 # For each model, the layer that BERTScore's authors chose and the F1 of unrelated sentences there.
 # MiniLM's is its last layer, with the figure from `python -m benchmarks.bertscore_baseline`.
 _KNOWN = {
@@ -30,6 +35,8 @@ _KNOWN = {
     "xlm-roberta-base": (9, 0.81639785),
     "xlm-roberta-large": (17, 0.8525485),
 }
+MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+_UNREAD_SHARE = 0.02
 _BATCH_TOKENS = 1024
 _CACHED_BYTES = 2**28
 _PAIRS_AT_ONCE = 256
@@ -43,6 +50,48 @@ def fetch_scorer(monitor: Monitor) -> Pretrained:
     if model.adapter is not None:  # a run's own copy of the encoder would lack it
         raise InputError(f"BERTScore takes no PEFT folder, such as {model.label}. Merge it first.")
     return model
+
+
+def can_read(model: Pretrained, texts: Sequence[str]) -> bool:
+    """Whether it spells nearly all of them. The default spells other alphabets only letter by letter."""
+    unknown, sample = model.tokenizer.unknown, texts[:: len(texts) // 1000 + 1]
+    unread = [
+        4 * ids.count(unknown) > len(ids) or (model.label == SMALL_ENCODER and not is_latin(text))  # type: ignore[arg-type]
+        for text, ids in zip(sample, model.tokenizer.split(sample), strict=True)
+    ]
+    return sum(unread) <= _UNREAD_SHARE * len(sample)
+
+
+def suited_to(monitor: Monitor, references: Sequence[str]) -> Monitor:
+    """`monitor`, with an encoder of many languages if the default one cannot read the references."""
+    if monitor.bertscore_model != SMALL_ENCODER or can_read(fetch_scorer(monitor), references):
+        return monitor
+    other = dataclasses.replace(monitor, bertscore_model=MULTILINGUAL_ENCODER)
+    try:
+        fetch_scorer(other)
+    except InputError as error:
+        log.warning("BERTScore needs an encoder of many languages for this text. %s", error)
+        return monitor
+    return other
+
+
+def scorer_for(
+    monitor: Monitor, references: Sequence[str], own: Pretrained | None = None
+) -> "BertScorer | None":
+    """None if BERTScore is off, or if no encoder reads the references. `own` is a run's copy."""
+    if monitor.bertscore_model is None:
+        return None
+    if own is None or not can_read(own, references):
+        suited = suited_to(monitor, references)
+        monitor, own = suited, own if suited == monitor else None
+    scorer = BertScorer(monitor, own)
+    if scorer.can_read(references):
+        return scorer
+    log.warning(
+        "BERTScore is left out, because %s cannot read this text. Set monitor.bertscore_model=%s.",
+        *(monitor.bertscore_model, MULTILINGUAL_ENCODER),
+    )
+    return None
 
 
 class BertScorer:
@@ -92,6 +141,16 @@ class BertScorer:
                 f"bert-score cannot load {name} ({type(error).__name__}). Check the name."
             ) from error
 
+    def can_read(self, texts: Sequence[str]) -> bool:
+        if self._native is not None:
+            return can_read(self._native.pretrained, texts)
+        import transformers
+
+        tokenizer = transformers.AutoTokenizer.from_pretrained(str(self._monitor.bertscore_model))
+        # The package would take two unknown tokens for a match.
+        rows = tokenizer(list(texts))["input_ids"]
+        return sum(ids.count(tokenizer.unk_token_id) for ids in rows) <= _UNREAD_SHARE * sum(map(len, rows))
+
     def settings(self) -> dict[str, Any]:
         monitor = self._monitor
         return {
@@ -101,10 +160,6 @@ class BertScorer:
             "rescaled": monitor.bertscore_rescale,
             "backend": monitor.bertscore_backend,
         }
-
-    def count_truncated(self, texts: Sequence[str]) -> int | None:
-        """How many texts exceed the encoder's limit. None with `bert-score`, which does not report it."""
-        return None if self._native is None else sum(text.unread > 0 for text in self._native.encode(texts))
 
     @needing_memory("computing BERTScore", "Free the device, or choose a smaller monitor.bertscore_model.")
     def score(
@@ -143,7 +198,7 @@ class BertScorer:
 
 class _Native:
     def __init__(self, pretrained: Pretrained, layer: int | None) -> None:
-        self._pretrained = pretrained
+        self.pretrained = pretrained
         architecture = pretrained.architecture
         depth = architecture.get("num_hidden_layers") or architecture["n_layers"]
         self.layer = depth if layer is None else layer
@@ -163,7 +218,7 @@ class _Native:
         from tf_summarizer.models.weights import import_weights
         from tf_summarizer.runtime.context import Context
 
-        pretrained, layer = self._pretrained, self.layer
+        pretrained, layer = self.pretrained, self.layer
         encoder = Bert("scorer", pretrained.architecture)
         import_weights(encoder.weights, encoder.naming(), pretrained)
         function = tf.function(
@@ -173,32 +228,48 @@ class _Native:
         )
         return function.get_concrete_function(), encoder.max_length
 
-    def encode(self, texts: Sequence[str]) -> list:
-        return self._pretrained.tokenizer.encode([text.strip() for text in texts], self._encoder[1])
-
     def _ids(self, texts: Sequence[str]) -> list[Ids]:
-        return [tuple(text.ids.tolist()) for text in self.encode(texts)]
+        tokenizer = self.pretrained.tokenizer
+        rows = tokenizer.split([text.strip() for text in texts])
+        return [(*tokenizer.opening, *ids, *tokenizer.closing) for ids in rows]
 
     def _vectors(
         self, texts: Sequence[Ids], cache: dict[Ids, np.ndarray], on_progress: Callable[[int], Any]
     ) -> dict[Ids, np.ndarray]:
-        """Unit vectors [length, D] for each distinct text."""
-        vectors = {text: cache[text] for text in texts if text in cache}
-        waiting = sorted(set(texts) - vectors.keys())
-        encode = self._encoder[0]
+        """Unit vectors [length, D] for each distinct text. An unknown token's is zero, and never matches."""
+        encode, room = self._encoder[0], self._encoder[1] - 2
+        # A text past the encoder's limit is read in windows, each between the text's own markers.
+        windows = {
+            text: [
+                (text[0], *text[1:-1][start : start + room], text[-1])
+                for start in range(0, len(text) - 2 or 1, room)
+            ]
+            for text in texts
+            if text not in cache
+        }
+        waiting, found = sorted({window for own in windows.values() for window in own}), {}
 
         def states_of(indices: list[int]) -> np.ndarray:
             ids = pad([np.array(waiting[index], np.int32) for index in indices])
-            return encode(ids).numpy().reshape(*ids.shape, -1)
+            return (
+                encode(ids).numpy().reshape(*ids.shape, -1)
+                * (ids != self.pretrained.tokenizer.unknown)[..., None]
+            )
 
-        batches = by_length([len(text) for text in waiting], _BATCH_TOKENS, _BATCH_TOKENS)
-        for indices, states in overlapped(states_of, batches):
-            vectors |= {
+        for indices, states in overlapped(
+            states_of, by_length(list(map(len, waiting)), _BATCH_TOKENS, _BATCH_TOKENS)
+        ):
+            found |= {
                 waiting[index]: rows[: len(waiting[index])]
                 for index, rows in zip(indices, states, strict=True)
             }
             on_progress(0)
-        return vectors
+        return {text: cache[text] for text in texts if text in cache} | {
+            text: np.concatenate(
+                [found[own[0]][:1], *(found[each][1:-1] for each in own), found[own[-1]][-1:]]
+            )
+            for text, own in windows.items()
+        }
 
     def _weights(self, references: Sequence[Ids], idf: bool) -> Callable[[Ids], np.ndarray]:
         documents = Counter(token for text in references for token in set(text)) if idf else None

@@ -15,10 +15,10 @@ _UNSPACED = regex.compile(f"[{UNSPACED}]")
 
 
 @functools.cache
-def _metric(by_character: bool, **options: Any) -> Any:
+def _metric(is_unspaced: bool, **options: Any) -> Any:
     from sacrebleu.metrics import BLEU
 
-    return BLEU(tokenize="char" if by_character else "13a", force=True, **options)
+    return BLEU(tokenize="zh" if is_unspaced else "13a", force=True, **options)
 
 
 def _is_unspaced(references: Sequence[Sequence[str]]) -> bool:
@@ -26,11 +26,19 @@ def _is_unspaced(references: Sequence[Sequence[str]]) -> bool:
     return len(_UNSPACED.findall(text)) > len(text) / 4
 
 
+def _spaced(text: str) -> str:
+    """sacrebleu parts Chinese characters, and no others."""
+    return _UNSPACED.sub(r" \g<0> ", text)
+
+
 def bleu(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> float:
     """Corpus BLEU-4 with sacrebleu's defaults. Scripts without spaces are scored by the character."""
     return (
         _metric(_is_unspaced(references))
-        .corpus_score(candidates, list(itertools.zip_longest(*references)))
+        .corpus_score(
+            list(map(_spaced, candidates)),
+            list(itertools.zip_longest(*(map(_spaced, texts) for texts in references))),
+        )
         .score
     )
 
@@ -45,7 +53,7 @@ def response_scores(
     """
     metric = _metric(_is_unspaced(references), max_ngram_order=3, effective_order=True, lowercase=True)
     by_reference = [
-        [metric.sentence_score(response, [reference]).score for response in own]
+        [metric.sentence_score(_spaced(response), [_spaced(reference)]).score for response in own]
         for own, texts in zip(responses, references, strict=True)
         for reference in texts
     ]

@@ -8,7 +8,7 @@ from typing import Any
 from tf_summarizer.config import Config
 from tf_summarizer.data.reading import Record
 from tf_summarizer.evaluation import statistics
-from tf_summarizer.evaluation.bertscore import BertScorer
+from tf_summarizer.evaluation.bertscore import scorer_for
 from tf_summarizer.evaluation.faithfulness import marked_sentences
 from tf_summarizer.evaluation.rouge import words
 from tf_summarizer.evaluation.scoring import evaluate
@@ -22,11 +22,12 @@ class System:
     name: str
     results: Sequence[Result]
     seconds_each: float | None = None  # unknown for a file of predictions
+    caveat: str | None = None  # why these rows flatter it, if they do
 
 
 class Comparison:
     def __init__(self, records: Sequence[Record], systems: Sequence[System], config: Config) -> None:
-        scorer = BertScorer(config.monitor) if config.monitor.bertscore_model else None
+        scorer = scorer_for(config.monitor, [record["summary"] for record in records])
         self._records, self._systems = records, systems
         self._rows, self._entries = [], []
         for system in systems:
@@ -49,6 +50,7 @@ class Comparison:
             },
             "words": fmean(len(words(result.summary)) for result in system.results),
             "seconds_each": system.seconds_each,
+            "caveat": system.caveat,
         }
 
     def to_dict(self) -> dict[str, Any]:
@@ -71,7 +73,12 @@ class Comparison:
             }
             speed = "" if entry["seconds_each"] is None else f"{entry['seconds_each']:.3f}"
             rows.append(
-                {"": entry["name"], **scores, "words": f"{entry['words']:.1f}", "seconds each": speed}
+                {
+                    "": entry["name"] + " *" * bool(entry["caveat"]),
+                    **scores,
+                    "words": f"{entry['words']:.1f}",
+                    "seconds each": speed,
+                }
             )
             if tests := entry["paired"]:
                 leads = {
@@ -80,6 +87,10 @@ class Comparison:
                 }
                 rows.append({"": "  less the first", **leads})
         return [*rows, {"": "the references", "words": f"{self._reference_words():.1f}"}]
+
+    def caveats(self) -> list[str]:
+        """For the systems that `table` stars."""
+        return [f"* {system.name}: {system.caveat}" for system in self._systems if system.caveat]
 
     def examples(self, most: int = 100) -> list[dict[str, Any]]:
         """Each record with its `outputs`, those whose ROUGE-1 differs most first."""

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import logging
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -13,6 +14,7 @@ from tf_summarizer.config import Config, Data
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.sentences import split_sentences, without_markers
 from tf_summarizer.errors import InputError
+from tf_summarizer.evaluation.languages import is_english
 from tf_summarizer.evaluation.rouge import words
 from tf_summarizer.evaluation.unsupported import unsupported
 from tf_summarizer.results import OnProgress, Result, Table
@@ -24,7 +26,10 @@ if TYPE_CHECKING:
     from tf_summarizer.evaluation.entailment import Entailment
 
 DEFAULT_MODEL = "facebook/bart-large-mnli"
-_MOST_SENTENCES = 4  # in a passage
+_MOST_SENTENCES, _MOST_CHARACTERS = 4, 1400  # in a passage
+_WINDOW_WORDS = 40
+_ONLY_ENGLISH = "The faithfulness model reads only English."
+log = logging.getLogger("tf_summarizer")
 _SUPPORTED = 60  # a sentence that is clearly entailed passes, even in words of its own
 Support = list[dict[str, Any]]  # for each sentence: the `sentence`, its `score` from 0 to 100, its `evidence`
 
@@ -46,12 +51,21 @@ def _word_pairs(text: str) -> list[tuple[str, str]]:
     return list(itertools.pairwise(words(text, stem=False)))
 
 
+def _in_windows(sentence: str) -> list[str]:
+    """Speech with no stops is one long sentence, of which the model would read only the start."""
+    own = sentence.split()
+    if len(own) <= 2 * _WINDOW_WORDS:
+        return [sentence]
+    starts = range(len(own) - _WINDOW_WORDS, -_WINDOW_WORDS // 2, -_WINDOW_WORDS // 2)
+    return [" ".join(own[max(start, 0) : start + _WINDOW_WORDS]) for start in reversed(starts)]
+
+
 def passages(sentences: Sequence[str], document: str, language: str) -> list[list[str]]:
     """For each sentence: the document's sentence most like it, and that with the few that cover the rest.
 
     The model is slow, so it reads only these. A summary's sentence often draws on several far apart.
     """
-    source = split_sentences(document, language)
+    source = [part for sentence in split_sentences(document, language) for part in _in_windows(sentence)]
     bags = [_terms(sentence, language) for sentence in source]
     rarity = {
         term: math.log((1 + len(bags)) / count)
@@ -62,9 +76,12 @@ def passages(sentences: Sequence[str], document: str, language: str) -> list[lis
         wanted, chosen = _terms(sentence, language), list[int]()
         while source and len(chosen) < _MOST_SENTENCES:
             gains = [math.fsum(rarity[term] for term in bag & wanted) for bag in bags]
-            if chosen and not max(gains):
+            best = gains.index(max(gains))
+            if chosen and (
+                not gains[best] or sum(len(source[each]) for each in (*chosen, best)) > _MOST_CHARACTERS
+            ):
                 break
-            chosen.append(gains.index(max(gains)))
+            chosen.append(best)
             wanted -= bags[chosen[-1]]
         joined = " ".join(source[index] for index in sorted(chosen))
         found.append(list(dict.fromkeys([source[chosen[0]], joined])) if chosen else [])
@@ -74,8 +91,15 @@ def passages(sentences: Sequence[str], document: str, language: str) -> list[lis
 @needing_memory("checking faithfulness", "Free the device, or unset monitor.faithfulness_model.")
 def support_of(
     summaries: Sequence[str], documents: Sequence[str], model: str, language: str, on_progress: OnProgress
-) -> list[Support]:
-    sentences = [split_sentences(without_markers(summary), language) for summary in summaries]
+) -> list[Support | None]:
+    """None for a document that the model cannot read."""
+    readable = [is_english(document, language) for document in documents]
+    if not any(readable):
+        return [None] * len(documents)
+    sentences = [
+        split_sentences(without_markers(summary), language) if is_readable else []
+        for summary, is_readable in zip(summaries, readable, strict=True)
+    ]
     shortlists = [passages(*pair, language) for pair in zip(sentences, documents, strict=True)]
     pairs = list(
         dict.fromkeys(
@@ -104,7 +128,9 @@ def support_of(
 
     return [
         list(map(functools.partial(judged, known=set(_word_pairs(document))), own, lists))
-        for own, lists, document in zip(sentences, shortlists, documents, strict=True)
+        if is_readable
+        else None
+        for own, lists, document, is_readable in zip(sentences, shortlists, documents, readable, strict=True)
     ]
 
 
@@ -144,6 +170,8 @@ def with_support(
         return list(results)
     texts = [result.summary for result in results], [record["document"] for record in records]
     found = support_of(*texts, model, config.data.language, on_progress)
+    if None in found:
+        log.warning("%s So %d of the summaries have no score.", _ONLY_ENGLISH, found.count(None))
     return [dataclasses.replace(result, support=own) for result, own in zip(results, found, strict=True)]
 
 
@@ -168,4 +196,9 @@ def faithfulness(
             f"There are {len(summaries)} summaries and {len(documents)} documents. Give a text for each."
         )
     found = support_of(summaries, documents, model, Data(language=language).language, lambda _: None)
-    return Table({"faithfulness": mean_score(own), "support": own} for own in found)
+    return Table(
+        {"faithfulness": None, "support": None, "reason": _ONLY_ENGLISH}
+        if own is None
+        else {"faithfulness": mean_score(own), "support": own}
+        for own in found
+    )

@@ -18,6 +18,8 @@ _WORD = regex.compile(
     rf"[{UNSPACED}]\p{{M}}*|[[\p{{L}}\p{{N}}]--[{UNSPACED}]][[\p{{L}}\p{{N}}\p{{M}}]--[{UNSPACED}]]*",
     regex.V1,
 )
+_INVISIBLE = regex.compile(r"(?!\u200b)\p{Cf}")  # such as a soft hyphen; a zero-width space does part words
+_WITH_DOTLESS_I = ("tr", "az")
 
 
 @functools.cache
@@ -38,7 +40,11 @@ def stemmer(language: str) -> Callable[[str], str] | None:
 
 def words(text: str, stem: bool = True, language: str = "en") -> list[str]:
     """On English ASCII text, exactly `rouge-score`'s tokens."""
-    found = _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", _INVISIBLE.sub("", text))
+    if primary_language(language) in _WITH_DOTLESS_I:
+        text = text.replace("İ", "i").replace("I", "ı")
+    found = _WORD.findall(text.casefold())
     return list(map(reduce, found)) if stem and (reduce := stemmer(language)) else found
 
 

@@ -10,15 +10,17 @@ from typing import TYPE_CHECKING, Any
 from tf_summarizer.config import Config, Data, Monitor
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.sentences import without_markers
+from tf_summarizer.display import markup
 from tf_summarizer.errors import InputError
 from tf_summarizer.evaluation import statistics
 from tf_summarizer.evaluation.baselines import baseline_texts, usual_sentence_count
-from tf_summarizer.evaluation.bertscore import BertScorer
+from tf_summarizer.evaluation.bertscore import BertScorer, scorer_for
 from tf_summarizer.evaluation.bleu import bleu
 from tf_summarizer.evaluation.faithfulness import mean_score, with_support
 from tf_summarizer.evaluation.rouge import ROUGE_NAMES, rouge, stemmer
 from tf_summarizer.evaluation.user_metrics import Metrics, user_scores
 from tf_summarizer.results import OnProgress, Result, Table, html_table, text_table
+from tf_summarizer.runtime.console import on_screen
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,6 +43,7 @@ class Evaluation:
     outputs: dict[str, float]
     settings: dict[str, Any]
     rows: Table = dataclasses.field(repr=False)
+    caveat: str | None = None  # why these rows flatter the model, if they do
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the rows."""
@@ -106,10 +109,13 @@ class Evaluation:
         outputs = ", ".join(f"{value:.0%} {name.replace('_', ' ')}" for name, value in self.outputs.items())
         settings = [f"{name}: {show(value)}" for name, value in self.settings.items() if value is not None]
         tables = [text_table(table) + "\n" for table in (self._table(), self._measures()) if table]
-        return "\n".join([*tables, f"outputs: {outputs}", *settings])
+        return "\n".join(
+            [*tables, *([self.caveat, ""] if self.caveat else []), f"outputs: {outputs}", *settings]
+        )
 
     def _repr_html_(self) -> str:
-        return "".join(html_table(table) for table in (self._table(), self._measures()) if table)
+        tables = "".join(html_table(table) for table in (self._table(), self._measures()) if table)
+        return tables + (markup.tag("p", self.caveat) if self.caveat else "")
 
 
 def _score_rows(
@@ -184,9 +190,9 @@ def evaluate(
         ]
     if config.monitor.faithfulness_model:
         results = with_support(results, records, config, on_progress)
-        rows = [
-            row | {"faithfulness": mean_score(each.support)} for row, each in zip(rows, results, strict=True)
-        ]
+        if all(result.support is not None for result in results):
+            for row, result in zip(rows, results, strict=True):
+                row["faithfulness"] = mean_score(result.support)
     for row, own in zip(
         rows, user_scores(metrics or {}, [result.summary for result in results], records), strict=True
     ):
@@ -205,7 +211,7 @@ def evaluate(
         if drafts:
             scores.setdefault("draft_bleu", bleu(drafts, references))  # a user's metric may have that name
     settings = {"examples": len(records), **(settings or {}), **_scorer_settings(scorer, language)}
-    settings |= {"faithfulness": model} if (model := config.monitor.faithfulness_model) else {}
+    settings |= {"faithfulness": config.monitor.faithfulness_model} if "faithfulness" in scores else {}
     baselines, intervals = {}, {}
     if not brief:
         count = None
@@ -215,8 +221,6 @@ def evaluate(
             baselines[name] = _means(_score_rows(texts, references, scorer, on_progress, language))
         intervals = {name: statistics.interval([row[name] for row in rows]) for name in rows[0]}
         settings |= {
-            "bertscore_truncated": scorer
-            and scorer.count_truncated(summaries + [text for texts in references for text in texts]),
             "baseline_sentences": count,
             "bootstrap": {"resamples": statistics.RESAMPLES, "seed": statistics.SEED},
         }
@@ -269,11 +273,10 @@ def score(
     language = Data(language=language).language
     candidates, unmarked = _unmarked(candidates, lists)
     monitor = Monitor(bertscore_model=bertscore_model, **options)
-    scorer = None if bertscore_model is None else BertScorer(monitor)
+    with on_screen():
+        scorer = scorer_for(monitor, [texts[0] for texts in unmarked])
     counts = {
         "empty_candidates": sum(not candidate.strip() for candidate in candidates),
-        "bertscore_truncated": scorer
-        and scorer.count_truncated(candidates + [text for texts in unmarked for text in texts]),
     }
     return _means(_score_rows(candidates, unmarked, scorer, lambda _: None, language)) | {
         "bleu": bleu(candidates, unmarked),

@@ -117,6 +117,9 @@ def _tokenizer(task: GeneratingTask, padding: int) -> dict[str, Any]:
         settings["padding_side"] = "left"
         if tokenizer.opening:
             settings["bos_token"] = tokenizer.pieces(tokenizer.opening)[0]
+        elif (first := task.pretrained.architecture.get("bos_token_id")) in tokenizer.special:
+            settings["bos_token"] = tokenizer.pieces([first])[0]
+        settings |= {role: piece for role, piece in markers.get("named", {}).items() if piece}
     return {"tokenizer.json": description, "tokenizer_config.json": settings}
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import keras
 import ml_dtypes  # noqa: F401  (teaches NumPy to read bfloat16 files)
@@ -13,7 +14,7 @@ from tf_summarizer.errors import InputError
 from tf_summarizer.models.roles import role_of
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.pretrained.fetching import open_tensors
-from tf_summarizer.pretrained.peft import PREFIX
+from tf_summarizer.pretrained.peft import PREFIX, WORD_TABLES
 
 _FUSED = ("query", "key", "value")
 _ALIKE, _UNRELATED = 0.8, 0.6  # their squares sum to 1, so a new row is about as long as an old one
@@ -78,6 +79,12 @@ class _PeftUpdates:
         self._stored = {_canonical(name.removeprefix(PREFIX)): (file, name) for name, file in tensors.items()}
         self._unused = set(self._stored)
 
+    def saved_modules(self) -> dict[str, tuple[Any, str]]:
+        """The whole tensors that it holds in place of its base's."""
+        names = [name for name in self._stored if ".lora_" not in name]
+        self._unused -= set(names)
+        return {name.replace(".base_layer", ""): self._stored[name] for name in names}
+
     def added_to(self, values: np.ndarray, name: str, is_transposed: bool) -> np.ndarray:
         names = [name.replace(".weight", f".lora_{part}.weight") for part in "AB"]
         if self._adapter is None or name in names or not all(each in self._stored for each in names):
@@ -107,6 +114,10 @@ def import_weights(variables: list[keras.Variable], naming: Naming, pretrained: 
     stored = {_canonical(name): (file, name) for name, file in open_tensors(files, label).items()}
     accounted = {alias for aliases in naming.aliases.values() for alias in aliases}
     updates = _PeftUpdates(pretrained)
+    if saved := updates.saved_modules():
+        words = next((stored[name] for name in ("shared.weight", *WORD_TABLES) if name in stored), None)
+        is_untied = any(name.endswith(WORD_TABLES) for name in saved)
+        stored = ({"lm_head.weight": words} if words and is_untied else {}) | stored | saved
     for variable in variables:
         layer, kind = variable.name.rpartition(".")[0], str(role_of(variable).kind)
         wanted = naming.their_name(variable)

@@ -1,44 +1,24 @@
 """Finding a Hugging Face model: its architecture, generation settings, tokenizer and weight files."""
 
-import hashlib
-import importlib.metadata
 import json
-import logging
-import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from tf_summarizer._version import __version__
-from tf_summarizer.data.cache import cache_folder, is_whole, seal
-from tf_summarizer.data.tokenizer import Tokenizer
 from tf_summarizer.errors import InputError
-from tf_summarizer.pretrained import peft
-from tf_summarizer.pretrained.description import ALTERED, Pretrained
+from tf_summarizer.pretrained import peft, tokenizer_files
+from tf_summarizer.pretrained.description import ALTERED, DataStats, Pretrained
 from tf_summarizer.pretrained.generation_settings import generation_settings
 from tf_summarizer.pretrained.hub import download
 from tf_summarizer.pretrained.model_types import MODEL_TYPES, Kind
-from tf_summarizer.runtime.storage import staging
 
-log = logging.getLogger("tf_summarizer")
-
-_VOCABULARIES = ["tokenizer.json", "vocab.txt", "vocab.json", "spiece.model", "sentencepiece.bpe.model"]
-_TOKENIZER_FILES = [
-    *_VOCABULARIES,
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-    "merges.txt",
-    "tokenizer.model",
-    "chat_template.jinja",
-]
-_FILES = [
-    *_TOKENIZER_FILES,
-    *("config.json", "generation_config.json", "model.safetensors", "model.safetensors.index.json"),
-    "model-*-of-*.safetensors",
-]
+EXPORT_NOTES = "summarizer.json"  # how a model that we exported is asked
+_GENERATION = "generation_config.json"
+_DESCRIPTIONS = ["config.json", peft.CONFIG, EXPORT_NOTES]
+_WEIGHTS = ["model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors"]
+_FILES = [*_DESCRIPTIONS, *tokenizer_files.NAMES, _GENERATION]
 
 
 def _read_json(file: Path) -> dict[str, Any]:
@@ -50,9 +30,14 @@ def _read_json(file: Path) -> dict[str, Any]:
         ) from error
 
 
+def _optional_json(file: Path) -> dict[str, Any]:
+    return _read_json(file) if file.exists() else {}
+
+
 def _weight_files(folder: Path) -> tuple[Path, ...]:
-    index = folder / "model.safetensors.index.json"
-    names = set(_read_json(index)["weight_map"].values()) if index.exists() else {"model.safetensors"}
+    """As in transformers, a single file wins over an index that an earlier save left."""
+    single, index = folder / "model.safetensors", folder / "model.safetensors.index.json"
+    names = {single.name} if single.exists() else set(_optional_json(index).get("weight_map", {}).values())
     files = tuple(folder / name for name in sorted(names))
     return files if all(file.exists() for file in files) else ()
 
@@ -66,46 +51,56 @@ def open_tensors(files: Sequence[Path], label: str) -> dict[str, Any]:
     return {name: file for file in opened for name in file.keys()}  # noqa: SIM118
 
 
-def _has_vocabulary(folder: Path) -> bool:
-    return any((folder / name).exists() for name in _VOCABULARIES)
+def _seems_whole(folder: Path) -> bool:
+    """The hub's client marks a file that it asked for in vain."""
+    lacks_settings = (folder.parent.parent / ".no_exist" / folder.name / tokenizer_files.SETTINGS).exists()
+    has_settings = (folder / tokenizer_files.SETTINGS).exists()
+    return (
+        bool(_weight_files(folder))
+        and tokenizer_files.has_vocabulary(folder)
+        and (has_settings or lacks_settings)
+    )
 
 
-def _tokenizer(folder: Path, label: str) -> Tokenizer:
-    """Importing transformers takes seconds, so what it makes of a folder's files is cached."""
-    key = hashlib.sha256(f"{__version__} {importlib.metadata.version('transformers')}".encode())
-    for name in ("config.json", *_TOKENIZER_FILES):
-        key.update(name.encode() + ((folder / name).read_bytes() if (folder / name).exists() else b""))
-    converted = cache_folder() / f"tokenizer-{key.hexdigest()[:32]}"
-    if is_whole(converted):
-        return Tokenizer.load(converted)
-    tokenizer = Tokenizer.from_transformers(folder, label)
-    try:
-        shutil.rmtree(converted, ignore_errors=True)
-        with staging(converted.parent) as staged:
-            staged.mkdir()
-            tokenizer.save(staged)
-            seal(staged)
-            staged.rename(converted)
-    except OSError as error:
-        log.debug("The tokenizer was not cached, which only costs time: %s", error)
-    return tokenizer
+def _described(name: str) -> Path:
+    return download(name, _DESCRIPTIONS, lambda _: True)
 
 
-def _description(name: str) -> dict[str, Any] | peft.PeftAdapter:
-    """Its config.json, or what its adapter_config.json says."""
-    folder = download(name, ["config.json", peft.CONFIG], lambda _: True)
-    if (folder / "config.json").exists() or not (folder / peft.CONFIG).exists():
-        return _read_json(folder / "config.json")
-    folder = download(name, [peft.CONFIG, peft.WEIGHTS], lambda folder: (folder / peft.WEIGHTS).exists())
-    return peft.PeftAdapter.of(_read_json(folder / peft.CONFIG), folder, name)
+def export_notes(name: str) -> dict[str, Any]:
+    """What `export` wrote beside this model, or nothing."""
+    return _optional_json(_described(name) / EXPORT_NOTES)
 
 
 def _architecture_and_adapter(name: str) -> tuple[dict[str, Any], peft.PeftAdapter | None]:
-    if isinstance(found := _description(name), dict):
-        return found, None
-    if not isinstance(base := _description(found.base), dict):
-        raise InputError(f"The base of {name}, {found.base}, is a PEFT folder too. Merge that one first.")
-    return base | {ALTERED: True}, found
+    folder = _described(name)
+    if not (folder / peft.CONFIG).exists():
+        return _read_json(folder / "config.json"), None
+    folder = download(name, [*_FILES, *_WEIGHTS, peft.WEIGHTS], lambda own: (own / peft.WEIGHTS).exists())
+    config = _read_json(folder / peft.CONFIG)
+    if (folder / "config.json").exists() and _weight_files(folder):  # its base lies beside it
+        config |= {"base_model_name_or_path": str(folder), "revision": None}
+    adapter = peft.PeftAdapter.of(config, folder, name)
+    try:
+        base = _described(adapter.base)
+    except InputError as error:
+        raise InputError(
+            f"{name} is an adapter whose base model cannot be found. Check base_model_name_or_path in its "
+            f"{peft.CONFIG}. {error}"
+        ) from error
+    if not (base / "config.json").exists() and (base / peft.CONFIG).exists():
+        raise InputError(f"The base of {name}, {adapter.base}, is a PEFT folder too. Merge that one first.")
+    return _read_json(base / "config.json") | {ALTERED: True}, adapter
+
+
+def _with_saved_modules(architecture: dict[str, Any], tensors: Mapping[str, Any]) -> dict[str, Any]:
+    """An adapter that holds a whole word table or output layer has untied them, and may have grown them."""
+    tables = [name for name in tensors if name.endswith(peft.WORD_TABLES)]
+    if not tables:
+        return architecture
+    was_tied = architecture.get("tie_word_embeddings", True)
+    scaling = {"scale_decoder_outputs": was_tied} if architecture["model_type"] == "t5" else {}
+    rows = tensors[tables[0]].get_slice(tables[0]).get_shape()[0]
+    return scaling | architecture | {"tie_word_embeddings": False, "vocab_size": rows}
 
 
 def kind_of(name: str) -> Kind | None:
@@ -124,14 +119,13 @@ def fetch(name: str, kind: Kind | tuple[Kind, ...], role: str, advice: str = "")
             f"{name} is a '{found}' model, but {role} takes one of: {', '.join(wanted)}.{advice}"
         )
     label, name = name, name if adapter is None else adapter.base
-    folder = download(name, _FILES, lambda folder: bool(_weight_files(folder)) and _has_vocabulary(folder))
+    folder = download(name, [*_FILES, *_WEIGHTS], _seems_whole)
+    own = folder if adapter is None else adapter.file.parent
     if not _weight_files(folder):
         raise InputError(
             f"{name} has no safetensors weights, and pickles are never loaded. If you trust it, load it in "
             "transformers and call save_pretrained. If a pull request converts it, give NAME@refs/pr/N."
         )
-    if not _has_vocabulary(folder):
-        raise InputError(f"{name} has no tokenizer. Save its tokenizer.json beside the weights.")
     if found == "mt5":
         architecture["scale_decoder_outputs"] = False
     if architecture.get("scale_decoder_outputs") is False:
@@ -139,7 +133,9 @@ def fetch(name: str, kind: Kind | tuple[Kind, ...], role: str, advice: str = "")
         architecture["tie_word_embeddings"] = "lm_head.weight" not in open_tensors(
             _weight_files(folder), name
         )
-    tokenizer = _tokenizer(folder, name)
+    if adapter is not None:
+        architecture = _with_saved_modules(architecture, open_tensors([adapter.file], label))
+    tokenizer = tokenizer_files.read_tokenizer(folder, adapter and own, label)
     # bart-large-cnn's tokenizer has a <mask> past its table. Text never yields markers, so that is safe.
     rows = architecture["vocab_size"]
     if any(index != tokenizer.mask for index in range(rows, tokenizer.size)):
@@ -147,6 +143,13 @@ def fetch(name: str, kind: Kind | tuple[Kind, ...], role: str, advice: str = "")
             f"The tokenizer of {name} has {tokenizer.size} entries but its embedding table has {rows}. "
             "Use the tokenizer that the model was trained with."
         )
-    own = folder / "generation_config.json"
-    generation = generation_settings(architecture, _read_json(own) if own.exists() else {})
-    return Pretrained(label, architecture, generation, tokenizer, _weight_files(folder), adapter=adapter)
+    settings = _optional_json(folder / _GENERATION) | _optional_json(own / _GENERATION)
+    generation, notes = generation_settings(architecture, settings), _optional_json(own / EXPORT_NOTES)
+    if "prompt" in notes:
+        generation |= {"prompt": notes["prompt"], "prefix": notes["prompt"].removesuffix("{document}")}
+    if "chat" in notes:  # a template may hold today's date
+        tokenizer = tokenizer.with_markers(chat=notes["chat"])
+    stats = DataStats(**notes.get("facts", {}))
+    return Pretrained(
+        label, architecture, generation, tokenizer, _weight_files(folder), stats=stats, adapter=adapter
+    )

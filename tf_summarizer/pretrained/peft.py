@@ -9,8 +9,9 @@ from tf_summarizer.errors import InputError
 
 CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 PREFIX = "base_model.model."  # before each tensor's name
+WORD_TABLES = ("lm_head.weight", "embed_tokens.weight", "wte.weight")
 _UNSUPPORTED = (
-    *("use_dora", "use_qalora", "lora_bias", "alpha_pattern", "modules_to_save", "trainable_token_indices"),
+    *("use_dora", "use_qalora", "lora_bias", "alpha_pattern", "trainable_token_indices"),
     *("layer_replication", "target_parameters", "alora_invocation_tokens", "loftq_config"),
 )
 _STARTS_THAT_KEEP_THE_BASE = (True, False, "gaussian", "eva", "orthogonal")

@@ -9,6 +9,7 @@ from typing import Any
 from tf_summarizer.config import Config
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.sentences import extractable_sentences
+from tf_summarizer.display import markup
 from tf_summarizer.display.page import Report, render
 from tf_summarizer.errors import InputError
 from tf_summarizer.evaluation.faithfulness import marked_sentences
@@ -16,29 +17,23 @@ from tf_summarizer.evaluation.rouge import words
 from tf_summarizer.evaluation.scoring import Evaluation
 from tf_summarizer.fitting.run_directory import RunDirectory
 from tf_summarizer.results import Result
+from tf_summarizer.runtime.privacy import without_passwords
 from tf_summarizer.runtime.storage import local_path, replace_file
-
-
-def _is_our_page(file: Path) -> bool:
-    page = file.read_bytes()
-    return not page or (b"<title>Run " in page and b"<summary>Every key</summary>" in page)
 
 
 def checked_page(name: str | os.PathLike) -> Path:
     out = local_path(name)
     if out.is_dir() or out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{out} is no name for a page. Give a file that ends in .html.")
+    if out.is_file() and out.stat().st_size and not markup.is_ours(out.read_text("utf-8", "replace")):
+        raise InputError(f"{out} is no page of ours, or is damaged, so it is kept. Choose another --out.")
     return out
 
 
 def page_path(run: Path | None, out: str | os.PathLike | None) -> Path:
     if run is None:
         raise InputError("A pretrained model has no run to report on. Give a run directory.")
-    if out is None:
-        out = run / "report.html"
-        if out.is_file() and not _is_our_page(out):
-            raise InputError(f"{out} is not a report of ours, or is damaged. Move it, or give --out.")
-    return checked_page(out)
+    return checked_page(run / "report.html" if out is None else out)
 
 
 def stored_results(directory: RunDirectory, config: Config, step: int | None) -> list[Result] | None:
@@ -58,7 +53,7 @@ def warnings_of(directory: RunDirectory) -> list[str]:
     """The distinct warnings in the run's log, in order."""
     file = directory.path / "train.log"
     text = file.read_text("utf-8", "replace") if file.is_file() else ""
-    return list(dict.fromkeys(re.findall(r"(?m)^\S+ \S+ WARNING (.+)", text)))
+    return list(dict.fromkeys(re.findall(r"(?m)^\S+ \S+ WARNING (.+)", without_passwords(text))))
 
 
 def lengths(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[int]]:

@@ -11,6 +11,8 @@ from typing import Any
 
 from tqdm import tqdm
 
+from tf_summarizer.runtime.privacy import without_passwords
+
 log = logging.getLogger("tf_summarizer")
 # A surrogate comes from a file name that is not UTF-8, and a strict stream would raise on it.
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -38,13 +40,14 @@ class _Screen(logging.Handler):
             tqdm.write(self._asides.pop(0), sys.stderr)
 
     def emit(self, record: logging.LogRecord) -> None:
+        message = without_passwords(record.getMessage())
         if getattr(record, "aside", False):
-            self._asides.append(harmless(record.getMessage()))
+            self._asides.append(harmless(message))
         # An error is about to be raised, and whoever catches it shows it.
         elif record.levelno < logging.ERROR:
             self.show_asides()
             label = "Warning: " if record.levelno == logging.WARNING else ""
-            tqdm.write(label + harmless(record.getMessage()), sys.stderr)
+            tqdm.write(label + harmless(message), sys.stderr)
 
 
 class _File(logging.Handler):
@@ -57,7 +60,7 @@ class _File(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         try:
             with open(self._path, "a", encoding="utf-8", errors="backslashreplace") as file:
-                print(self.format(record), file=file)
+                print(without_passwords(self.format(record)), file=file)
         except OSError as error:
             if not self._has_failed:
                 tqdm.write(f"Warning: {self._path} cannot be written ({error.strerror}).", sys.stderr)

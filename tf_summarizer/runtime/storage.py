@@ -87,8 +87,8 @@ def replace_file(path: Path, text: str) -> None:
         # The stray bytes of a file name that is not UTF-8 become JSON's own escapes.
         partial.write_text(text, "utf-8", "backslashreplace", newline="\n")
         flush_to_disk(partial)
-        if path.exists():
-            shutil.copymode(path, partial)
+        if path.exists():  # the stricter of the two
+            partial.chmod(path.stat().st_mode & (partial.stat().st_mode | 0o700))
         partial.replace(path)
 
 

@@ -1,5 +1,6 @@
 """The routes."""
 
+import asyncio
 from collections.abc import Callable, Sequence
 
 from starlette.applications import Starlette
@@ -13,28 +14,45 @@ from tf_summarizer.results import Result
 from tf_summarizer.serving.batcher import Batcher
 from tf_summarizer.serving.protocol import MOST_BYTES, Refusal, read_request, response
 
+SECONDS_TO_UPLOAD = 30
+MOST_UPLOADING, _SMALL_BYTES = 32 * MOST_BYTES, 2**16
+_HEADERS = {429: {"Retry-After": "1"}, 408: {"Connection": "close"}}
 _STATUS = {"version": "1", "state": "AVAILABLE", "status": {"error_code": "OK", "error_message": ""}}
 
 
-async def _body(request: Request) -> bytes:
-    too_large = Refusal(413, f"A request may have {MOST_BYTES:,} bytes. Split it.")
-    if int(request.headers.get("content-length", 0)) > MOST_BYTES:
-        raise too_large
-    body = bytearray()
-    async for part in request.stream():
-        body += part
-        if len(body) > MOST_BYTES:
+class _Uploads:
+    """Bounds the memory and the time that unfinished uploads take."""
+
+    def __init__(self) -> None:
+        self._bytes = 0
+
+    async def body(self, request: Request) -> bytes:
+        too_large = Refusal(413, f"A request may have {MOST_BYTES:,} bytes. Split it.")
+        if int(request.headers.get("content-length", 0)) > MOST_BYTES:
             raise too_large
-    return bytes(body)
+        body = bytearray()
+        try:
+            async with asyncio.timeout(SECONDS_TO_UPLOAD):
+                async for part in request.stream():
+                    body += part
+                    self._bytes += len(part)
+                    if len(body) > MOST_BYTES:
+                        raise too_large
+                    # A small request gets through, however many large ones have stalled.
+                    if self._bytes > MOST_UPLOADING and len(body) > _SMALL_BYTES:
+                        raise Refusal(429, "Too many large requests are arriving. Try again later.")
+        except TimeoutError:
+            raise Refusal(408, f"The body took over {SECONDS_TO_UPLOAD} seconds to arrive.") from None
+        finally:
+            self._bytes -= len(body)
+        return bytes(body)
 
 
 def _error(_: Request, error: Exception) -> JSONResponse:
     if isinstance(error, HTTPException):
         return JSONResponse({"error": error.detail}, error.status_code)
     if isinstance(error, Refusal):
-        return JSONResponse(
-            {"error": str(error)}, error.status, {"Retry-After": "1"} if error.status == 429 else None
-        )
+        return JSONResponse({"error": str(error)}, error.status, _HEADERS.get(error.status))
     if isinstance(error, InputError | ClientDisconnect):
         return JSONResponse({"error": str(error)}, 400)
     # The server logs any other error, with its traceback.
@@ -43,7 +61,7 @@ def _error(_: Request, error: Exception) -> JSONResponse:
 
 
 def make_app(summarize: Callable[[list[str]], Sequence[Result]], name: str) -> Starlette:
-    batcher = Batcher(summarize)
+    batcher, uploads = Batcher(summarize), _Uploads()
 
     def check(request: Request) -> None:
         if request.path_params["name"] != name or request.path_params.get("version", 1) != 1:
@@ -55,7 +73,7 @@ def make_app(summarize: Callable[[list[str]], Sequence[Result]], name: str) -> S
 
     async def predict(request: Request) -> JSONResponse:
         check(request)
-        documents, as_rows = read_request(await _body(request))
+        documents, as_rows = read_request(await uploads.body(request))
         return JSONResponse(response(await batcher.results(documents), as_rows))
 
     paths = ("/v1/models/{name}", "/v1/models/{name}/versions/{version:int}")

@@ -5,10 +5,15 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from tf_summarizer.results import Result
-from tf_summarizer.serving.protocol import MOST_DOCUMENTS, Refusal
+from tf_summarizer.serving.protocol import MOST_BYTES, MOST_DOCUMENTS, Refusal
 
-MOST_WAITING = 256  # documents
+MOST_WAITING, MOST_WAITING_CHARACTERS = 256, 16 * MOST_BYTES  # the first counts documents
 _Request = tuple[Sequence[str], "asyncio.Future[Sequence[Result]]"]
+
+
+def _fit(requests: Sequence[Sequence[str]], documents: int, characters: int) -> bool:
+    lengths = [len(text) for own in requests for text in own]
+    return len(lengths) <= documents and sum(lengths) <= characters
 
 
 class Batcher:
@@ -20,8 +25,8 @@ class Batcher:
         self._worker: asyncio.Task | None = None
 
     async def results(self, documents: Sequence[str]) -> Sequence[Result]:
-        if sum(len(own) for own, _ in self._waiting) + len(documents) > MOST_WAITING:
-            raise Refusal(429, f"The queue holds {MOST_WAITING} documents, and is full. Try again later.")
+        if not _fit([documents, *(own for own, _ in self._waiting)], MOST_WAITING, MOST_WAITING_CHARACTERS):
+            raise Refusal(429, "The queue is full. Try again later.")
         future = asyncio.get_running_loop().create_future()
         self._waiting.append((documents, future))
         if self._worker is None or self._worker.done():
@@ -31,7 +36,9 @@ class Batcher:
     async def _work(self) -> None:
         while self._waiting:
             batch = [self._waiting.popleft()]
-            while self._waiting and sum(len(own) for own, _ in (*batch, self._waiting[0])) <= MOST_DOCUMENTS:
+            while self._waiting and _fit(
+                [own for own, _ in (*batch, self._waiting[0])], MOST_DOCUMENTS, MOST_BYTES
+            ):
                 batch.append(self._waiting.popleft())
             await self._answer(batch)
 

@@ -52,13 +52,10 @@ def read_request(body: bytes) -> tuple[list[str], bool]:
 
 
 def response(results: Sequence[Result], as_rows: bool) -> dict[str, Any]:
+    optional = ("unsupported", "support", "unread_characters")
     names = [
         *_OUTPUTS,
-        *(
-            name
-            for name in ("unsupported", "support")
-            if any(getattr(each, name) is not None for each in results)
-        ),
+        *(name for name in optional if any(getattr(each, name) is not None for each in results)),
     ]
     if as_rows:
         return {"predictions": [{name: getattr(result, name) for name in names} for result in results]}

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from tf_summarizer.config import Config
-from tf_summarizer.config.plain import flatten
+from tf_summarizer.config.plain import flatten, shareable
+from tf_summarizer.runtime.privacy import without_passwords
 from tf_summarizer.runtime.startup import environment_defaults
 from tf_summarizer.runtime.storage import write_whole
 
@@ -115,6 +116,7 @@ class MLflow:
             raise ValueError(f"{ids_file.name} is damaged or not this run's; move it out of {run}")
         connect = functools.partial(mlflow.MlflowClient, uri)
         self._client = client = _in_time(connect) if uri.startswith(_DATABASE_SERVERS) else connect()
+        uri, ids = without_passwords(uri), {without_passwords(known): own for known, own in ids.items()}
         if uri not in ids:
             experiment = client.get_experiment_by_name("tf_summarizer")
             experiment_id = (
@@ -122,10 +124,10 @@ class MLflow:
             )
             new_id = client.create_run(experiment_id, run_name=run.resolve().name).info.run_id
             client.log_batch(
-                new_id, params=[Param(name, str(value)) for name, value in flatten(config).items()]
+                new_id, params=[Param(name, str(value)) for name, value in flatten(shareable(config)).items()]
             )
             ids[uri] = new_id
-            write_whole(ids_file, json.dumps(ids))
+        write_whole(ids_file, json.dumps(ids))
         self._id = ids[uri]
         client.update_run(self._id, status="RUNNING")
         # MLflow cannot delete a metric, so a step that it has from before a crash is not sent again.
@@ -162,7 +164,7 @@ class Trackers:
                 action(*arguments)
         except Exception as error:  # noqa: BLE001  (a tracker can fail in any way)
             self._live.pop(name, None)
-            cause = " ".join(f"{type(error).__name__}: {error}".split())[:200]
+            cause = " ".join(without_passwords(f"{type(error).__name__}: {error}").split())[:200]
             log.warning(
                 "%s failed (%s). Training goes on without it; a resume sends what it missed.", name, cause
             )
