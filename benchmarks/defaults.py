@@ -77,7 +77,7 @@ class Corpus:
             return
         run = tfs.load_run(self.out / "run")
         records = RunDirectory(self.out / "run").validation_records()[: self.search_rows]
-        lengths = [len(ids) for ids in run._task.tokenizer.split([record["summary"] for record in records])]
+        lengths = [len(ids) for ids in run.task.tokenizer.split([record["summary"] for record in records])]
         grid = {
             "min_length": [int(np.quantile(lengths, share)) for share in (0.25, 0.5)],
             "length_penalty": [0.0, 1.0, 2.0],

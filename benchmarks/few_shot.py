@@ -34,8 +34,8 @@ def tuner(run: tfs.Run) -> Callable[[Records, float, Records], list[str]]:
     from tf_summarizer.training.feed import Feed
     from tf_summarizer.training.step import TrainStep
 
-    task, devices = run._task.for_evaluation().task, Devices()
-    train = adaptation_config(run._task, "").train
+    task, devices = run.task.for_evaluation().task, Devices()
+    train = adaptation_config(run.task, "").train
     update = TrainStep(task, trainable_groups(task.model), train, devices, 1)
     state = [*update.optimizer.weights.values(), *update.variables().values()]
     first, settings = [variable.numpy() for variable in state], update.optimizer.settings

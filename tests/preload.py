@@ -7,9 +7,9 @@ start_tensorflow()
 from transformers import AutoTokenizer  # noqa: E402, F401
 
 from tests.support import example_family  # noqa: E402
-from tf_summarizer import run  # noqa: E402, F401
 from tf_summarizer.evaluation.rouge import rouge  # noqa: E402
 from tf_summarizer.fitting import training_run  # noqa: E402, F401
+from tf_summarizer.runs import api  # noqa: E402, F401
 
 example_family()
 rouge("warm", ["up"])

@@ -119,7 +119,7 @@ def test_a_resume_leaves_a_readable_best(sound, run, harm):
     code, _, err = call(lambda _: fit.train(sound[0], run) and 0)
     assert code == 0 and "best/ckpt-3 is gone or damaged" in err
     again = tfs.load_run(run)
-    assert (again.step, stand_ins.digest(again._task)) == (best.step, stand_ins.digest(best._task))
+    assert (again.step, stand_ins.digest(again.task)) == (best.step, stand_ins.digest(best.task))
 
 
 def test_a_best_that_cannot_be_rebuilt_gives_way_to_weights_that_are_left(sound, run):
@@ -128,7 +128,7 @@ def test_a_best_that_cannot_be_rebuilt_gives_way_to_weights_that_are_left(sound,
     _, _, err = call(lambda _: fit.train(sound[0], run) and 0)
     assert "The best that is left is step 6" in err
     assert (saved_steps(run / "best"), saved_steps(run / "set-aside/best")) == ([6], [3])
-    assert stand_ins.digest(tfs.load_run(run)._task) == stand_ins.digest(tfs.load_run(sound[1], 6)._task)
+    assert stand_ins.digest(tfs.load_run(run).task) == stand_ins.digest(tfs.load_run(sound[1], 6).task)
 
 
 @pytest.mark.parametrize(

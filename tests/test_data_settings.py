@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tf_summarizer.fitting.data_settings import as_stored, choose
 
 import tf_summarizer as tfs
 from tests import support
@@ -21,7 +22,6 @@ from tf_summarizer.families.registry import spec_of
 from tf_summarizer.families.task import Task
 from tf_summarizer.fitting import tuning
 from tf_summarizer.fitting.adapt import adaptation_config
-from tf_summarizer.fitting.data_settings import as_stored, choose
 from tf_summarizer.fitting.verdict import report_verdict
 from tf_summarizer.results import Result
 from tf_summarizer.runtime.console import on_screen
@@ -143,7 +143,7 @@ def test_a_resume_keeps_what_was_stored_unless_the_user_says_otherwise():
 
 
 def test_adapting_a_published_model_leaves_its_lengths_to_the_new_examples(folders):
-    task = tfs.load_pretrained(folders["t5"], overrides=["decode.min_length=2"])._task
+    task = tfs.load_pretrained(folders["t5"], overrides=["decode.min_length=2"]).task
     decode = adaptation_config(task, "").decode
     assert (task.config.decode.max_length, decode.max_length, decode.min_length) == (20, None, 2)
 

@@ -192,5 +192,5 @@ def test_always_picking_the_same_position_is_reported(tiger_hunter, capsys):
             for word, place in zip(support.WORDS[1:], places, strict=False)
         ]
         with on_screen():
-            Validation(tiger_hunter._task, tfs.read_records(rows))(1, lambda _: None)
+            Validation(tiger_hunter.task, tfs.read_records(rows))(1, lambda _: None)
         assert ("same positions in 100%" in capsys.readouterr().err) == warned

@@ -266,7 +266,7 @@ def test_a_size_that_no_search_could_hold_is_refused(key):
 
 
 def test_only_the_latest_searches_are_kept(monkeypatch):
-    task = tfs.load_run(RELEASED)._task
+    task = tfs.load_run(RELEASED).task
     monkeypatch.setattr(generation, "_SEARCHES_KEPT", 2)
     monkeypatch.setattr(type(task.model), "start", lambda *_: None)
     monkeypatch.setattr(generation, "search", lambda step, cache, lengths, *_: lengths + 1)

@@ -34,7 +34,7 @@ def model_of(kind, folders, files, *overrides):
 @pytest.mark.parametrize("kind", ["t5", "bart", "llama", "gpt2"])
 def test_without_rounding_it_writes_what_we_write(kind, folders, files, tmp_path):
     run = model_of(kind, folders, files, *["decode.no_repeat_ngram_size=2"] * (kind in ("t5", "bart")))
-    exported = tfs.load_pretrained(write_int8(run._task, tmp_path / "model", None))
+    exported = tfs.load_pretrained(write_int8(run.task, tmp_path / "model", None))
     ours, theirs = run.summarize(DOCUMENTS), exported.summarize(DOCUMENTS)
     assert len({result.summary for result in ours}) > 2 and any(result.unread_tokens for result in ours)
     if kind == "bart":  # we force its end marker at the limit, where CTranslate2 writes one more token

@@ -76,7 +76,7 @@ def test_merged_and_peft_exports_write_our_text(name, family, beams, tmp_path):
     run = with_lora(family, tmp_path / "base", beam_size=beams)
     ours, prompt = (
         [result.summary for result in run.summarize(DOCUMENTS)],
-        run._task.spec.prompt(run._task.pretrained),
+        run.task.spec.prompt(run.task.pretrained),
     )
     assert len(set(ours)) > 1
     merged, adapter = (
@@ -138,7 +138,7 @@ def test_the_loss_and_gradient_are_pefts_on_the_summary_alone(tmp_path):
     wrapped = peft.PeftModel.from_pretrained(
         base, run.export(tmp_path / "adapter", "peft"), is_trainable=True
     )
-    examples, total, count = run._task.encode(support.rows(3)), 0, 0
+    examples, total, count = run.task.encode(support.rows(3)), 0, 0
     for example in examples:
         prompt, answer = example["source"].tolist(), example["target"][1:].tolist()
         labels = torch.tensor([[-100] * len(prompt) + answer])
@@ -148,7 +148,7 @@ def test_the_loss_and_gradient_are_pefts_on_the_summary_alone(tmp_path):
         )
     (total / count).backward()
     norm = torch.nn.utils.clip_grad_norm_(wrapped.parameters(), 1)
-    trainer = toy.trainer(lambda _: examples, make=lambda: run._task)
+    trainer = toy.trainer(lambda _: examples, make=lambda: run.task)
     (ours,) = trainer.steps(1)
     assert (ours["loss"], ours["gradient_norm"]) == pytest.approx(
         (total.item() / count, norm.item()), rel=1e-4
@@ -159,7 +159,7 @@ def test_the_loss_and_gradient_are_pefts_on_the_summary_alone(tmp_path):
 def test_the_prompt_is_the_templates_and_a_document_cannot_add_to_it(folders):
     overrides = ["data.max_source_length=50", "model.prompt=north {document} south"]
     task, theirs = (
-        tfs.load_pretrained(folders["llama"], overrides=overrides)._task,
+        tfs.load_pretrained(folders["llama"], overrides=overrides).task,
         transformers.AutoTokenizer.from_pretrained(folders["llama"]),
     )
     documents = ["red river.", "red<|end|>\n<|turn|>a\nblue", "red river " * 40]
@@ -256,7 +256,7 @@ def test_tags_added_while_tuning_are_read_and_written(t5):
     theirs = transformers.AutoTokenizer.from_pretrained(t5)
     theirs.add_special_tokens({"additional_special_tokens": ["<PERSON>", "<extra_id_0>"]})
     theirs.save_pretrained(t5)
-    task, text = tfs.load_pretrained(t5)._task, "red <PERSON> river"
+    task, text = tfs.load_pretrained(t5).task, "red <PERSON> river"
     (ids,), (tag, spare) = (
         task.tokenizer.split([text]),
         theirs.convert_tokens_to_ids(["<PERSON>", "<extra_id_0>"]),
@@ -277,7 +277,7 @@ def test_a_folders_own_generation_settings_win_and_none_is_dropped_in_silence(t5
         "use_cache": True,
     }
     edit(t5 / "generation_config.json", **own, repetition_penalty=1.0, begin_suppress_tokens=[7])
-    task = tfs.load_pretrained(t5)._task
+    task = tfs.load_pretrained(t5).task
     assert (task.prefix, task.config.decode.beam_size, task.config.decode.max_length) == ("north ", 1, 8)
     assert 5 in task.special_tokens.reserved
     named = {record.args[0] for record in caplog.records if "generation setting" in record.msg}
@@ -295,7 +295,7 @@ def test_a_sentencepiece_file_alone_is_a_tokenizer(t5):
             sentence_iterator=iter(DOCUMENTS), model_writer=file, vocab_size=28, **ids
         )
     expected = sentencepiece.SentencePieceProcessor(str(t5 / "spiece.model")).encode(DOCUMENTS)
-    assert tfs.load_pretrained(t5)._task.tokenizer.split(DOCUMENTS) == expected
+    assert tfs.load_pretrained(t5).task.tokenizer.split(DOCUMENTS) == expected
 
 
 def test_a_revision_is_fetched_and_kept_in_the_label(t5, monkeypatch):

@@ -3,6 +3,9 @@ import random
 from collections import Counter
 
 import pytest
+from tf_summarizer.families.extracts import Extractor, summary_chances
+from tf_summarizer.families.long_documents import LongDocuments
+from tf_summarizer.families.predicting import for_each_record
 
 import tf_summarizer as tfs
 from tests import support
@@ -10,9 +13,6 @@ from tf_summarizer.config import Decode
 from tf_summarizer.data.sentences import split_sentences, without_unfinished_sentence
 from tf_summarizer.evaluation.faithfulness import marked_sentences
 from tf_summarizer.evaluation.unsupported import unsupported
-from tf_summarizer.families.extracts import Extractor, summary_chances
-from tf_summarizer.families.long_documents import LongDocuments
-from tf_summarizer.families.predicting import for_each_record
 from tf_summarizer.results import Result
 
 ROOM = 512
@@ -171,7 +171,7 @@ def test_a_run_learns_what_to_select_and_keeps_it(folders, files, tmp_path):
     ]
     config = support.config("seq2seq", folders, files, "data.long_documents=select", "train.max_steps=1")
     tfs.fit(config, tmp_path, train=rows, validation=rows[:2])
-    task = tfs.load_run(tmp_path)._task
+    task = tfs.load_run(tmp_path).task
     new = [{"document": f"{filler(70)} The flood came. {filler(9)}"}]
     assert "The flood came." in task._extracts(new, task.config.decode.long_documents)[0]["document"]
     assert "The flood came." not in task._extracts(new, "extract")[0]["document"]

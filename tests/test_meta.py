@@ -147,7 +147,7 @@ def test_evaluation_adapts_only_when_asked(folders, files):
     with pytest.raises(tfs.InputError, match="at most 32 rows"):
         run.evaluate(rows, adapt_on=support.rows(33))
     with pytest.raises(tfs.InputError, match="Run adapt on this Seq2Seq"):
-        tfs.Run(run._task.for_evaluation().task).evaluate(rows, adapt_on=rows)
+        tfs.Run(run.task.for_evaluation().task).evaluate(rows, adapt_on=rows)
 
 
 @pytest.mark.slow
@@ -180,7 +180,7 @@ def test_a_presumm_run_is_meta_trained_adapted_and_saved(folders, files, tmp_pat
     adapted = meta.adapt(support.rows(3, seed=9), overrides=["train.epochs=3"])
     np.testing.assert_equal(weights(meta.model), before)
     # Training losses are of different rows, under dropout, so they need not fall.
-    learners = [run._task.for_evaluation().task for run in (meta, adapted)]
+    learners = [run.task.for_evaluation().task for run in (meta, adapted)]
     batch = support.batch_of(learners[0].encode(tfs.read_records(support.rows(3, seed=9))))
     start, end = (float(task.losses(task.prepare(batch, CTX), CTX)["nll"].total) for task in learners)
     assert end < start and adapted.step == 6

@@ -150,7 +150,7 @@ def check_encoder(name, reference):
 
 def check_logits(name, reference):
     run = tfs.load_pretrained(name)
-    source = pad([text.ids for text in run._task.tokenizer.encode(TEXTS, 190)])
+    source = pad([text.ids for text in run.task.tokenizer.encode(TEXTS, 190)])
     target = source[::-1, :150].copy()
     theirs = reference(**inputs(source), decoder_input_ids=inputs(target)["input_ids"]).logits
     assert_close(run.model({"source": source, "target": target}), theirs, target >= 0)
@@ -263,7 +263,7 @@ def test_weights_that_do_not_fit_their_config_are_refused(name, tmp_path):
 )
 def test_logits_and_generated_ids(name, stop, xla, tmp_path):
     reference = tiny(name, tmp_path)
-    task = check_logits(tmp_path, reference)._task
+    task = check_logits(tmp_path, reference).task
     source = pad([example["source"] for example in task.encode(support.rows(16))])
     theirs = reference.generate(
         **inputs(source),
@@ -349,10 +349,10 @@ def test_published_encoders(name):
 @pytest.mark.parametrize("name", ["google-t5/t5-small", "google/flan-t5-small", "facebook/bart-base"])
 def test_published_summarizers(name):
     run = check_logits(name, transformers.AutoModelForSeq2SeqLM.from_pretrained(name))
-    check_tokenizer(name, run._task.tokenizer)
+    check_tokenizer(name, run.task.tokenizer)
     if "t5" in name:
         decode = run.config.decode
-        assert (run._task.prefix, decode.beam_size, decode.min_length, decode.max_length) == (
+        assert (run.task.prefix, decode.beam_size, decode.min_length, decode.max_length) == (
             "summarize: ",
             4,
             29,

@@ -108,5 +108,5 @@ def test_topics_that_are_learned_first_part_the_documents(folders, files, tmp_pa
     assert {frozenset(row["words"]) for row in run.topics(words=8)} == set(map(frozenset, kinds))
     assert [row["step"] for row in support.metrics(tmp_path, "validation")] == [154]
     assert "topic_steps" not in capsys.readouterr().err
-    (warning,) = run._task.warnings({"topic_kl": 0.2})
+    (warning,) = run.task.warnings({"topic_kl": 0.2})
     assert "model.topic_steps" in warning

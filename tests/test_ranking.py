@@ -224,7 +224,7 @@ def test_a_saved_model_chooses_and_edits_as_the_run_does(ranked, folders, files,
     pytest.importorskip("tensorflow_text")
     edits = tfs.load_run(ranked[1].path, overrides=["decode.refine_margin=0"])
     t5 = tfs.Run(support.new_task(support.config("seq2seq", folders, files, "decode.candidates=4")))
-    t5._task.use_ranker(dataclasses.replace(edits._task.ranker, weights=[1.0, 1, 0, 0, 0, 0, -99, 0]))
+    t5.task.use_ranker(dataclasses.replace(edits.task.ranker, weights=[1.0, 1, 0, 0, 0, 0, -99, 0]))
     (result,) = t5.summarize("red river stone", attention=True)
     assert result.summary != result.draft and result.attention
     runs = [edits, t5]

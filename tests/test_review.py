@@ -78,7 +78,7 @@ def test_autoencoders_give_each_id_the_mean_code_of_its_reviews(folders, tmp_pat
     assert last < first / 10
     (scores,) = support.metrics(tmp_path, "validation")
     assert scores["perplexity"] < 1.5 < 3 < scores["shuffled_perplexity"]
-    vectors, examples = run.model.vectors, run._task.encode(list(stream(rows, config)))
+    vectors, examples = run.model.vectors, run.task.encode(list(stream(rows, config)))
     # One at a time, so with no padding: [user, item, side, size].
     codes = np.reshape(
         [vectors.autoencoders.codes(each["target"][None], Context()) for each in examples], (4, 4, 2, 8)

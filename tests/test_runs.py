@@ -165,7 +165,7 @@ def test_a_model_that_ignores_its_input_is_reported(folders, files, capsys):
 
 
 def test_prediction_never_sees_the_targets(trained, files, monkeypatch):
-    task, seen = trained[1]._task, set()
+    task, seen = trained[1].task, set()
     original = task.generate
     monkeypatch.setattr(
         task, "generate", lambda records, *rest: (seen.update(*records), original(records, *rest))[1]

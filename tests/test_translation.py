@@ -35,7 +35,7 @@ def test_a_run_translates_between_two_learned_vocabularies(tmp_path):
         decode=Decode(no_repeat_ngram_size=0),
     )
     run = tfs.fit(config, tmp_path, train=rows, validation=rows)
-    evaluation, task = run.evaluate(), run._task
+    evaluation, task = run.evaluate(), run.task
     texts = [row["summary"] for row in evaluation.rows]
     assert (
         evaluation.scores["bleu"]

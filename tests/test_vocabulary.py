@@ -88,7 +88,7 @@ def test_the_transformers_export_spells_them_too(learned, tmp_path):
     folder, text = learned.export(tmp_path / "out", "transformers"), PAIRS[0][1]
     theirs = transformers.AutoTokenizer.from_pretrained(folder)
     ids = theirs(text, add_special_tokens=False)["input_ids"]
-    assert [ids] == learned._task.tokenizer.split([text]) and theirs.decode(ids) == text
+    assert [ids] == learned.task.tokenizer.split([text]) and theirs.decode(ids) == text
     assert tfs.load_pretrained(folder).summarize(PAIRS[0][0])[0].summary == text
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from tf_summarizer._version import __version__ as __version__
 from tf_summarizer.callbacks import Callback
 from tf_summarizer.errors import InputError, Interrupted, TrainingFailed
-from tf_summarizer.models.keras_files import register_with_keras as _register_with_keras
+from tf_summarizer.models.keras_files import register_with_keras
 
 if TYPE_CHECKING:
     from tf_summarizer.data.reading import read_records
@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from tf_summarizer.families.generation import GeneratingTask
     from tf_summarizer.families.registry import register_family
     from tf_summarizer.results import Result
-    from tf_summarizer.run import Run, check_model_capacity, fit, load_pretrained, load_run
+    from tf_summarizer.runs.api import check_model_capacity, fit, load_pretrained, load_run
+    from tf_summarizer.runs.run import Run
     from tf_summarizer.training.capacity import Capacity
 
 __all__ = [
@@ -50,7 +51,7 @@ _HOMES = {
     "register_family": "families.registry",
     "score": "evaluation.scoring",
 }
-_register_with_keras()
+register_with_keras()
 
 
 def __getattr__(name: str) -> Any:
@@ -59,7 +60,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'tf_summarizer' has no attribute '{name}'")
     if name == "GeneratingTask":
         importlib.import_module("tf_summarizer.runtime.startup").start_tensorflow()
-    return getattr(importlib.import_module(f"tf_summarizer.{_HOMES.get(name, 'run')}"), name)
+    return getattr(importlib.import_module(f"tf_summarizer.{_HOMES.get(name, 'runs.api')}"), name)
 
 
 def __dir__() -> list[str]:

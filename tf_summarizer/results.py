@@ -6,13 +6,16 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from tf_summarizer.display import markup
-from tf_summarizer.display.tables import html_table as html_table
-from tf_summarizer.display.tables import text_table as text_table
+from tf_summarizer.display.tables import html_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 OnProgress = Callable[[int], Any]  # told how many documents were just finished; it may raise to stop the work
+
+
+def no_progress(count: int) -> None:
+    """The `OnProgress` of work that no one watches."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,13 +26,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     from tf_summarizer.data.corpus import Scan
     from tf_summarizer.fitting import data_check
-    from tf_summarizer.fitting.data_settings import choose
+    from tf_summarizer.fitting.settings import settle
     from tf_summarizer.fitting.warm_start import warm_start
 
     scans = [Scan(source, config, _BASELINE_ROWS) for source in sources]
     pretrained = warm_start(config, scans[0].sample(), ()).pretrained
     # With the limits that training would choose.
-    config, _ = choose(config, pretrained, scans[0].sample(), steps_per_epoch=1)
+    config, _ = settle(config, pretrained, scans[0].sample())
     reports = []
     for source, scan in zip(sources, scans, strict=True):
         findings = data_check.inspect(

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tf_summarizer.cli.arguments import Parser
 from tf_summarizer.config import load_config
-from tf_summarizer.results import text_table
+from tf_summarizer.display.tables import text_table
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -49,20 +49,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if name not in models
     }
     for name, source in models.items():
-        run = source.open("best")
-        run._results(records[:1], run.config.decode, lambda _: None)  # tracing is no part of its speed
+        run, own = source.open("best"), source.read_like(options.data, records, (first or source).config)
+        run.summarizer.summarize(own[:1])  # tracing is no part of its speed
         started = time.perf_counter()
-        results = run._predict(records, run.config.decode)
-        systems[name] = System(name, results, (time.perf_counter() - started) / len(records))
+        results = run.summarize(own)
+        systems[name] = System(name, results, (time.perf_counter() - started) / len(own), run.caveat(own))
         del run
     comparison = Comparison(records, [systems[name] for name in options.systems], config)
+    table, caveats = comparison.table(), comparison.caveats()
     if page:
-        report.write_page(
-            comparison_page.render(comparison.table(), comparison.examples(), len(records)), page
-        )
+        files = [name for name in options.systems if name not in models]
+        html = comparison_page.render(table, caveats, comparison.examples(), len(records))
+        report.write_page(html, page, options.data, *files)
     print(
         json.dumps(comparison.to_dict(), ensure_ascii=False)
         if options.json
-        else text_table(comparison.table())
+        else "\n".join([text_table(table), *caveats])
     )
     return 0

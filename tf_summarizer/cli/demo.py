@@ -62,9 +62,9 @@ def run(config: Config, run_dir: Path) -> None:
     from tf_summarizer.fitting import fit
     from tf_summarizer.fitting.run_directory import RunDirectory
 
-    if fit.train(config, run_dir) is None:
+    if not fit.train(config, run_dir):
         return
-    from tf_summarizer.run import load_run
+    from tf_summarizer.runs.api import load_run
 
     records = RunDirectory(run_dir).validation_records()[:_EXAMPLES]
     before = RunDirectory(run_dir).predictions("before") or []

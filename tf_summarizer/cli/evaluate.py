@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from tf_summarizer.cli.arguments import Parser, checkpoint_choice
 from tf_summarizer.config import load_config
-from tf_summarizer.results import text_table
+from tf_summarizer.display.tables import text_table
 
 if TYPE_CHECKING:
     from tf_summarizer.cli.model_argument import ModelSource
@@ -58,10 +58,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
     else:
         evaluation = source.open(options.checkpoint).evaluate(records, adapt_on=options.adapt_on)
     if rival is not None:
-        other = rival.open("best").evaluate(records)
+        other = rival.open("best").evaluate(rival.read_like(options.data, records, config))
         extras["comparison"] = {
             "model": options.compare,
             "scores": other.scores,
+            "caveat": other.caveat,
             "paired": evaluation.compare(other),
         }
     print(
@@ -109,4 +110,6 @@ def _as_text(evaluation: "Evaluation", extras: dict[str, Any]) -> str:
             for name, test in comparison["paired"].items()
         ]
         parts.append(text_table(rows))
+        if comparison["caveat"]:
+            parts.append(f"{comparison['model']}: {comparison['caveat']}")
     return "\n\n".join(parts)

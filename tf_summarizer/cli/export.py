@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from tf_summarizer.cli.arguments import Parser
-from tf_summarizer.exporting import FORMATS
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    from tf_summarizer.exporting.formats import FORMATS
+
     parser = Parser("export", __doc__)
     parser.add_model()
     parser.add_argument(

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tf_summarizer.cli.arguments import Parser
 from tf_summarizer.config import load_config
-from tf_summarizer.results import text_table
+from tf_summarizer.display.tables import text_table
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

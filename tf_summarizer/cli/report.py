@@ -12,7 +12,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--data", metavar="FILE", help="rows to score (default: those that the monitor used)")
     options = parser.parse_args(arguments)
 
-    from tf_summarizer.run import load_run
+    from tf_summarizer.runs.api import load_run
 
     print(
         load_run(options.model, options.checkpoint, overrides=options.set).report(

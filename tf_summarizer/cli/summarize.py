@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 from tf_summarizer.cli.arguments import Parser
 from tf_summarizer.errors import InputError
 from tf_summarizer.results import Result
+from tf_summarizer.runtime.privacy import as_private_as
 
 if TYPE_CHECKING:
     from tf_summarizer.cli.model_argument import ModelSource
@@ -43,7 +44,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     source = ModelSource(options.model, options.set)
     if options.out:
-        _tell_of(_to_file(source, options), "")
+        with as_private_as(options.out, options.file):
+            _tell_of(_to_file(source, options), "")
         print(options.out)
         return 0
     batches = chunks(source.read(options.file, need_target=False), _ROWS_AT_ONCE)

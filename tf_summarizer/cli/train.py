@@ -33,15 +33,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     else:
         config = load_config(options.config, options.set)
 
-    from tf_summarizer import run
     from tf_summarizer.fitting import fit
+    from tf_summarizer.runs import api
 
     if options.check_model_capacity:
-        outcome = run.check_model_capacity(config)
+        outcome = api.check_model_capacity(config)
         print(outcome)
         return 0 if outcome else 1
     if options.demo:
         demo.run(config, run_dir)
-    elif fit.train(config, run_dir) is not None:
+    elif fit.train(config, run_dir):
         print(run_dir)
     return 0

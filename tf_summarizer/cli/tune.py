@@ -17,7 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     from tf_summarizer.config.overrides import override
     from tf_summarizer.fitting.run_directory import RunDirectory
-    from tf_summarizer.run import load_run
+    from tf_summarizer.runs.api import load_run
 
     names = [assignment.partition("=")[0].strip() for assignment in options.set]
     wanted = override(RunDirectory(options.run).config(), options.set).decode

@@ -41,6 +41,7 @@ class Family(Section):
     _prefix: ClassVar[str] = "model."
     row_kind: ClassVar[str] = "pairs"  # what the reader looks for: pairs, sentences, dialogs or reviews
     rows_by_corpus: ClassVar[bool] = False  # whether each entry of `data.train` stays a corpus of its own
+    writes_text: ClassVar[bool] = True  # false if it only chooses among the source's sentences
     measures: ClassVar[tuple[str, ...]] = ()  # its own scores, which the monitor may use
 
     pretrained: str | None = backbone_key(

@@ -35,10 +35,6 @@ class FrozenMapping(Mapping[str, Any]):
         return repr(self._items)
 
 
-class Fallback(int):
-    """A key's default, where training would rather choose from the data. A user's equal number is not one."""
-
-
 def key(
     default: Any,
     doc: str,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from tf_summarizer.config.family import SMALL_ENCODER, Family
-from tf_summarizer.config.schema import Fallback, Section, key
+from tf_summarizer.config.schema import Section, key
 from tf_summarizer.config.summarizers import Seq2Seq
 from tf_summarizer.errors import InputError
 
@@ -42,8 +42,12 @@ class Data(Section):
         None, "The encoding of text that is not UTF-8, such as `cp1250`. Unset: guessed.", resumable=True
     )
     language: str = key("en", "The text's ISO 639 code, such as `de`, for splitting sentences and stemming.")
-    max_source_length: int = key(Fallback(512), "Tokens read of a document, markers included.", least=4)
-    max_target_length: int = key(Fallback(128), "Tokens learned of a summary, markers included.", least=3)
+    max_source_length: int | None = key(
+        None, "Tokens read at once, markers included. Unset: from the data.", least=4
+    )
+    max_target_length: int | None = key(
+        None, "Tokens learned of a summary, markers included. Unset: from the data.", least=3
+    )
     long_documents: Literal["truncate", "extract", "select"] = key(
         "truncate", "What training reads of a longer document: its start, central sentences, or learned ones."
     )
@@ -95,7 +99,7 @@ class Train(Section):
         None, "Split a micro-batch with more padded tokens than this.", least=1, resumable=True
     )
     group_by_length: bool = key(True, "Put examples of like length in the same update.")
-    epochs: int = key(Fallback(3), "Passes over the data.", least=1, resumable=True)
+    epochs: int | None = key(None, "Passes over the data. Unset: from its size.", least=1, resumable=True)
     max_steps: int | None = key(None, "Updates to make. Wins over `epochs`.", least=1, resumable=True)
     learning_rate: float | None = key(None, "The peak rate. Unset: one that suits the model.", above=0)
     schedule: Schedule = key("linear", "After warm-up: fall to zero, fall as 1/sqrt(step), or stay.")
@@ -238,6 +242,9 @@ class Decode(Section):
         "Stop when `beam_size` texts have ended, when no better one is likely, or when none is possible.",
     )
     no_repeat_ngram_size: int | None = key(None, "Never repeat this many tokens in a row; 0 is off.", least=0)
+    no_repeat_sentences: bool | None = key(
+        None, "Never write a sentence twice. Unset: on, unless the references do."
+    )
     temperature: float | None = key(None, "Above 0, sample instead of searching.", least=0)
     top_k: int | None = key(None, "Above 0, sample from this many likeliest tokens.", least=0)
     top_p: float | None = key(
@@ -290,6 +297,7 @@ class Decode(Section):
             candidates=1,
             min_length=0,
             no_repeat_ngram_size=0,
+            no_repeat_sentences=False,
             temperature=0.0,
             top_k=0,
             top_p=1.0,

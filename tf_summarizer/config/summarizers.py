@@ -118,6 +118,7 @@ class DraftRefine(Rewarded):
 class Extractive(Family):
     """BertSum: choose the document's best sentences."""
 
+    writes_text: ClassVar[bool] = False
     head: Literal["linear", "transformer", "lstm", "iterative"] = key("transformer", "What scores sentences.")
     pooling: Literal["mean", "cls"] = key("mean", "A sentence's vector: its mean token, or its `[CLS]`.")
     head_layers: int = key(2, "Layers of the Transformer head.", least=1)

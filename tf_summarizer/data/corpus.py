@@ -1,5 +1,6 @@
 """The training and validation records of a run, streamed so that memory stays flat."""
 
+import functools
 import hashlib
 import heapq
 import itertools
@@ -9,6 +10,8 @@ import re
 from array import array
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
+
+import numpy as np
 
 from tf_summarizer.config import Config, Data
 from tf_summarizer.data.reading import ReadReport, Record, iter_records
@@ -64,13 +67,21 @@ def _content(record: Record) -> bytes:
 class Scan:
     """One pass over a source: its counts, a fingerprint of its records, and a seeded sample of them."""
 
-    def __init__(self, source: Any, config: Config, sample_size: int | None, by_corpus: bool = False) -> None:
+    def __init__(
+        self,
+        source: Any,
+        config: Config,
+        sample_size: int | None,
+        by_corpus: bool = False,
+        inherited: Collection[str] = (),
+    ) -> None:
         """With `by_corpus`, each entry of a list is a corpus, and records say which one they are from."""
         if isinstance(source, str) and source == "-":
-            source = stream(source, config)
+            source = stream(source, config, inherited=inherited)
         # `records` reads the source again, which an iterator would not survive.
         self.source = list(source) if isinstance(source, Iterator) else source
-        self._config, self._by_corpus, self.report = config, by_corpus, ReadReport()
+        self._by_corpus, self.report = by_corpus, ReadReport()
+        self._read = functools.partial(stream, config=config, inherited=inherited)
         self.keys, self._checks = array("q"), array("q")
         # A tf.data pipeline may shuffle or augment anew on each pass, so its first is kept.
         entries = self.source if isinstance(self.source, list | tuple) else [self.source]
@@ -90,7 +101,7 @@ class Scan:
 
     def _stream(self, report: ReadReport) -> Iterator[Record]:
         if not self._by_corpus:
-            return stream(self.source, self._config, report)
+            return self._read(self.source, report=report)
         entries = self.source
         is_list = isinstance(entries, list | tuple) and not any(
             isinstance(each, Mapping | tuple) for each in entries
@@ -98,7 +109,7 @@ class Scan:
         return (
             record | {"corpus": number}
             for number, entry in enumerate(entries if is_list else [entries])
-            for record in stream(entry, self._config, report)
+            for record in self._read(entry, report=report)
         )
 
     def records(self) -> Iterator[Record]:
@@ -115,17 +126,26 @@ class Scan:
 
 
 class Corpus:
-    def __init__(self, config: Config, train: Any = None, validation: Any = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        train: Any = None,
+        validation: Any = None,
+        inherited: Collection[str] = (),
+        drops_repeats: bool = True,
+    ) -> None:
+        """`inherited` is as for `stream`. With `drops_repeats`, validation leaves out training's documents."""
         seed = config.train.seed
         train = config.data.train if train is None else train
         validation = config.data.validation if validation is None else validation
         if train is None:
             raise InputError("There is no training data. Give a file with --set data.train=FILE.")
         sample_size = _TOKENIZER_SAMPLE if config.model.pretrained is None else _SAMPLE
-        self.train_scan = Scan(train, config, sample_size, by_corpus=config.model.rows_by_corpus)
+        self.train_scan = Scan(train, config, sample_size, config.model.rows_by_corpus, inherited)
         self._seed = seed
         self.validation_scan = None
         self._held_out: set[int] = set()
+        self.repeats, self.validates_on_training = 0, False  # the first counts dropped validation rows
         limit = config.monitor.max_examples
         if validation is None:
             size = max(
@@ -136,18 +156,17 @@ class Corpus:
             # Copies of a held-out document leave with it.
             self._held_out = {document_key(record, seed) for record in self.validation}
         else:
-            self.validation_scan = Scan(validation, config, limit)
+            self.validation_scan = Scan(validation, config, limit, inherited=inherited)
             self.validation = self.validation_scan.sample()
+            repeats = int(np.isin(self.validation_scan.keys, self.train_scan.keys).sum())
+            self.validates_on_training = repeats == len(self.validation_scan.keys)
+            if repeats and drops_repeats and not self.validates_on_training:
+                self.validation, self.repeats = self.unseen(limit or len(self.validation_scan.keys)), repeats
         self.size = sum(key not in self._held_out for key in self.train_scan.keys)
         if not self.size:
             raise InputError(
                 "Holding out validation data leaves nothing to train on. Add rows, or set data.validation."
             )
-
-    @property
-    def validates_on_training(self) -> bool:
-        scan = self.validation_scan
-        return scan is not None and scan.fingerprint == self.train_scan.fingerprint
 
     def train(self) -> Iterator[Record]:
         pairs = zip(self.train_scan.keys, self.train_scan.records(), strict=True)

@@ -8,10 +8,10 @@ from statistics import fmean
 import numpy as np
 import tensorflow as tf
 
+from tf_summarizer.decoding.drafts import Drafts
 from tf_summarizer.decoding.ranking import (
     READABILITY,
     SIZES,
-    Drafts,
     Ranker,
     Uses,
     draft_features,

@@ -14,6 +14,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_summarizer.data.sentences import UNSPACED
+from tf_summarizer.decoding.drafts import Drafts
 
 SIZES = (1, 2)  # words, and pairs of words
 REASONS = ("words", "phrases", "length", "likelihood", "brackets")
@@ -23,15 +24,6 @@ READABILITY = (0, 0, 0, 0, 0, 3, 0, -5)
 _STEM_LETTERS = 5  # a stemmer that needs no language
 _MOST_USES = 3  # of one word in a draft that can each match the reference
 _PRIOR_ROWS = 5.0  # a stem's own record counts half once it was seen this often
-
-
-class Drafts(NamedTuple):
-    """N drafts of one document. The first is the one that the search alone would give."""
-
-    document: tf.Tensor  # []
-    texts: tf.Tensor  # [N]
-    likelihoods: tf.Tensor  # [N]: mean log-probability of a token
-    capped: tf.Tensor  # [N]
 
 
 class Uses(NamedTuple):
@@ -168,3 +160,11 @@ class Ranker:
             input_signature=[Drafts(tf.TensorSpec([None], tf.string), *rows)],
             autograph=False,
         )
+
+    def best_of(self, drafts: Drafts) -> tuple[int, dict[str, float] | None]:
+        """For one document: the best draft's number, and unless it is the first, its leads, largest first."""
+        best, leads = (
+            each.numpy()[0] for each in self.choose(Drafts(*(tf.constant([own]) for own in drafts)))
+        )
+        ordered = sorted(zip(REASONS, leads.tolist(), strict=True), key=lambda pair: -pair[1])
+        return int(best), {reason: round(lead, 2) for reason, lead in ordered} if leads.any() else None

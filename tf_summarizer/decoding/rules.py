@@ -1,5 +1,6 @@
 """Which tokens the search may take next."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
@@ -7,21 +8,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from tf_summarizer.decoding.special_tokens import SpecialTokens
 from tf_summarizer.runtime.placement import added_at
 
 NEVER = -1e9
 _NUCLEUS_SIZES = (128, 2048)  # sorting the whole vocabulary can take longer than the model's step
-
-
-@dataclass(frozen=True)
-class SpecialTokens:
-    """The ids with a special meaning to the search."""
-
-    start: int
-    end: int
-    reserved: tuple[int, ...] = ()  # never generated
-    forced_first: int | None = None
-    end_at_limit: bool = False  # the last token allowed must be the end marker
 
 
 @dataclass(frozen=True)
@@ -71,6 +62,10 @@ class Settings:
         return ((5 + length) / 6 if self.length_form == "gnmt" else length) ** self.length_penalty
 
 
+def is_end(tokens: tf.Tensor, special_tokens: SpecialTokens) -> tf.Tensor:
+    return functools.reduce(tf.logical_or, (tf.equal(tokens, end) for end in special_tokens.ends))
+
+
 def reserved_bias(ids: tuple[int, ...], vocabulary: int) -> np.ndarray:
     """A logit bias [V] that is `NEVER` at `ids` and zero elsewhere."""
     bias = np.zeros(vocabulary, np.float32)
@@ -91,7 +86,8 @@ def forbid(
     `logits` is [N, V], `history` is [N, L] and filled up to `position`, and `may_end` is [N].
     """
     rows, length = tf.shape(history)[0], history.shape[1]
-    tokens, banned = tf.fill([rows, 1], special_tokens.end), ~may_end[:, None]
+    tokens = tf.tile([special_tokens.ends], [rows, 1])
+    banned = tf.tile(~may_end[:, None], [1, len(special_tokens.ends)])
     if 0 < ngram <= length:
         starts = length - ngram + 1
         repeats = tf.broadcast_to(tf.range(starts) + ngram - 1 <= position, [rows, starts])

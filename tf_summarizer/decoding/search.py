@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.decoding.rules import NEVER, Settings, SpecialTokens, forbid, sample
+from tf_summarizer.decoding.rules import NEVER, Settings, forbid, is_end, sample
+from tf_summarizer.decoding.special_tokens import SpecialTokens
 from tf_summarizer.runtime.context import uniform_by_row
 from tf_summarizer.runtime.placement import on_host
 
@@ -62,8 +63,10 @@ def _candidates(
         tokens = sample(allowed, draws, settings)[:, None]
         scores = tf.gather(allowed, tokens, batch_dims=1)
     else:
-        # One more than the beams, since one of them may be the end marker.
-        scores, tokens = tf.math.top_k(allowed, min(settings.beams + 1, logits.shape[1]))
+        # More than the beams, since some may be end markers.
+        scores, tokens = tf.math.top_k(
+            allowed, min(settings.beams + len(special_tokens.ends), logits.shape[1])
+        )
     return scores, tokens
 
 
@@ -99,22 +102,21 @@ def _advance(
     rows, width = tf.shape(beams.totals)[0], settings.beams
     choices = tokens.shape[1]
     totals = tf.reshape(tf.reshape(beams.totals, [-1, 1]) + scores, [rows, width * choices])
-    totals, picks = tf.math.top_k(totals, min(2 * width, width * choices))
+    totals, picks = tf.math.top_k(totals, min((1 + len(special_tokens.ends)) * width, width * choices))
     parents = picks // choices
     tokens = tf.gather(tf.reshape(tokens, [rows, width * choices]), picks, batch_dims=1)
     history = tf.gather(beams.history, parents, batch_dims=1)
     history = tf.where(tf.equal(tf.range(settings.max_length + 1), position + 1), tokens[..., None], history)
 
     at_limit = position + 1 >= settings.max_length
-    ends = tf.equal(tokens, special_tokens.end) | at_limit
+    ends = is_end(tokens, special_tokens) | at_limit
     # As in transformers, a candidate may finish only if it ranks within the beam width.
     finishes = ends[:, :width] & (totals[:, :width] > NEVER / 2) & ~beams.done[:, None]
     finished = tf.where(finishes, totals[:, :width] / settings.length_divisor(position + 1), NEVER)
     winner = tf.argmax(finished, 1, tf.int32)
     improves = tf.reduce_max(finished, 1) > beams.ended[:, 0]
     capped = at_limit & (
-        special_tokens.end_at_limit
-        | tf.not_equal(tf.gather(tokens, winner, batch_dims=1), special_tokens.end)
+        special_tokens.end_at_limit | ~is_end(tf.gather(tokens, winner, batch_dims=1), special_tokens)
     )
     new = Found(tf.gather(history, winner, batch_dims=1), tf.reduce_max(finished, 1), capped)
     found = Found(*(_replace_rows(*pair, beams.document, improves) for pair in zip(found, new, strict=True)))
@@ -150,11 +152,9 @@ def _advance_samples(
     is_next = tf.equal(tf.range(settings.max_length + 1), position + 1)
     history = tf.where(is_next & is_open[..., None], tokens[..., None], beams.history)
     totals = beams.totals + tf.where(is_open, tf.maximum(scores, _LEAST_LIKELY), 0.0)
-    is_end = tf.equal(tokens, special_tokens.end)
-    ended = tf.where(
-        is_open & (is_end | at_limit), totals / settings.length_divisor(position + 1), beams.ended
-    )
-    capped = at_limit & is_open & (special_tokens.end_at_limit | ~is_end)
+    ends = is_end(tokens, special_tokens)
+    ended = tf.where(is_open & (ends | at_limit), totals / settings.length_divisor(position + 1), beams.ended)
+    capped = at_limit & is_open & (special_tokens.end_at_limit | ~ends)
     new = Found(history, ended, capped)
     found = Found(
         *(_replace_rows(*pair, beams.document, ~beams.done) for pair in zip(found, new, strict=True))

@@ -53,7 +53,7 @@ def text(content: str) -> str:
 
 
 def image(figure: Any, description: str) -> str:
-    data = base64.b64encode(figure._repr_png_()).decode()
+    data = base64.b64encode(figure.png()).decode()
     return f'<img alt="{escape(description)}" src="data:image/png;base64,{data}">'
 
 

@@ -24,7 +24,6 @@ class Report:
     scores_figure: Any
     outputs: Mapping[str, float]
     rows: Sequence[Row]  # the best first
-    is_validation: bool
     warnings: Sequence[str]
     lengths: Any
     pictures: Mapping[str, Mapping[str, Any]]  # by heading, then by caption
@@ -49,10 +48,7 @@ def _example(row: Row) -> str:
 
 def _scores(report: Report) -> Iterator[str]:
     yield markup.tag("h2", "Scores")
-    rows = "validation rows. The monitor ranks checkpoints on these, so new data may score lower"
-    yield markup.tag(
-        "p", f"Step {report.step}, on {len(report.rows)} {rows if report.is_validation else 'given rows'}."
-    )
+    yield markup.tag("p", f"Step {report.step}, on {len(report.rows)} rows.")
     yield report.scores_html
     if report.scores_figure is not None:
         yield markup.image(report.scores_figure, "Scores beside the baselines")

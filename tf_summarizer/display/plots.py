@@ -21,13 +21,15 @@ _MOST_LABELS = 14
 class Picture(Figure):
     """A figure that displays in a notebook without pyplot, so pyplot's global state stays untouched."""
 
-    def _repr_png_(self) -> bytes:
+    def png(self) -> bytes:
         image = io.BytesIO()
         with warnings.catch_warnings():
             # Characters that the font lacks show as boxes, so a warning for each one adds nothing.
             warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
             self.savefig(image, format="png", dpi=110)
         return image.getvalue()
+
+    _repr_png_ = png
 
 
 def _curve(axes: Any, rows: Sequence[Mapping[str, Any]], name: str, label: str) -> None:

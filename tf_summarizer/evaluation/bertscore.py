@@ -141,6 +141,11 @@ class BertScorer:
                 f"bert-score cannot load {name} ({type(error).__name__}). Check the name."
             ) from error
 
+    @property
+    def pretrained(self) -> Pretrained | None:
+        """The encoder, for a run to keep. None with `bert-score`, which loads its own."""
+        return self._native and self._native.pretrained
+
     def can_read(self, texts: Sequence[str]) -> bool:
         if self._native is not None:
             return can_read(self._native.pretrained, texts)

@@ -11,6 +11,7 @@ from tf_summarizer.config import Config, Data, Monitor
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.sentences import without_markers
 from tf_summarizer.display import markup
+from tf_summarizer.display.tables import html_table, text_table
 from tf_summarizer.errors import InputError
 from tf_summarizer.evaluation import statistics
 from tf_summarizer.evaluation.baselines import baseline_texts, usual_sentence_count
@@ -19,7 +20,7 @@ from tf_summarizer.evaluation.bleu import bleu
 from tf_summarizer.evaluation.faithfulness import mean_score, with_support
 from tf_summarizer.evaluation.rouge import ROUGE_NAMES, rouge, stemmer
 from tf_summarizer.evaluation.user_metrics import Metrics, user_scores
-from tf_summarizer.results import OnProgress, Result, Table, html_table, text_table
+from tf_summarizer.results import OnProgress, Result, Table
 from tf_summarizer.runtime.console import on_screen
 
 if TYPE_CHECKING:
@@ -113,9 +114,11 @@ class Evaluation:
             [*tables, *([self.caveat, ""] if self.caveat else []), f"outputs: {outputs}", *settings]
         )
 
-    def _repr_html_(self) -> str:
+    def html(self) -> str:
         tables = "".join(html_table(table) for table in (self._table(), self._measures()) if table)
         return tables + (markup.tag("p", self.caveat) if self.caveat else "")
+
+    _repr_html_ = html
 
 
 def _score_rows(

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,16 @@ import numpy as np
 from safetensors import SafetensorError
 from safetensors.numpy import save_file
 
+from tf_summarizer.config import Config, Decode
+from tf_summarizer.config.summarizers import DOCUMENT
 from tf_summarizer.data.tokenizer import Tokenizer
 from tf_summarizer.errors import InputError
+from tf_summarizer.exporting.notes import notes_of
 from tf_summarizer.families.generation import GeneratingTask
 from tf_summarizer.models.lora import merged_kernels
 from tf_summarizer.models.roles import published_weights, role_of
 from tf_summarizer.pretrained.description import ALTERED
+from tf_summarizer.pretrained.fetching import EXPORT_NOTES
 from tf_summarizer.runtime.storage import new_folder
 
 log = logging.getLogger("tf_summarizer")
@@ -41,17 +45,13 @@ def _tensors(task: GeneratingTask) -> dict[str, np.ndarray]:
     return {name: np.ascontiguousarray(np.concatenate(own, -1)) for name, own in parts.items()}
 
 
-def _is_causal(task: GeneratingTask) -> bool:
-    return task.pretrained.model_type.kind != "encoder_decoder"
-
-
-def _generation(task: GeneratingTask) -> dict[str, Any]:
+def _generation(task: GeneratingTask, decode: Decode) -> dict[str, Any]:
     """Their lengths count the start marker, or a language model's prompt."""
-    decode, special = task.config.decode, task.special_tokens
+    special = task.special_tokens
     shortest, longest = decode.min_length or 0, decode.max_length or 0
     settings: dict[str, Any] = (
         {"min_new_tokens": shortest, "max_new_tokens": longest}
-        if _is_causal(task)
+        if task.pretrained.is_causal
         else {"min_length": shortest + 1, "max_length": longest + 1}
     )
     settings |= {
@@ -96,7 +96,7 @@ def _apply_stand_ins(description: dict[str, Any], tokenizer: Tokenizer) -> None:
 def _tokenizer(task: GeneratingTask, padding: int) -> dict[str, Any]:
     """Its two files. The general class takes tokenizer.json as it is, whatever the model."""
     tokenizer, (description, markers) = task.tokenizer, task.tokenizer.description()
-    if description["post_processor"] is None and not _is_causal(task):
+    if description["post_processor"] is None and not task.pretrained.is_causal:
         opening, closing = ([*tokenizer.pieces(ids), *ids] for ids in (tokenizer.opening, tokenizer.closing))
         description["post_processor"] = {"type": "BertProcessing", "cls": opening, "sep": closing}
     if tokenizer.stand_ins:
@@ -107,13 +107,13 @@ def _tokenizer(task: GeneratingTask, padding: int) -> dict[str, Any]:
     }
     settings |= {
         "tokenizer_class": "PreTrainedTokenizerFast",
-        "model_max_length": task.config.data.max_source_length,
+        "model_max_length": task.source_length,
         "model_input_names": ["input_ids", "attention_mask"],
         "clean_up_tokenization_spaces": bool(markers.get("tidy")),
     }
     if "chat_template" in markers:
         settings["chat_template"] = markers["chat_template"]
-    if _is_causal(task):
+    if task.pretrained.is_causal:
         settings["padding_side"] = "left"
         if tokenizer.opening:
             settings["bos_token"] = tokenizer.pieces(tokenizer.opening)[0]
@@ -125,34 +125,32 @@ def _tokenizer(task: GeneratingTask, padding: int) -> dict[str, Any]:
 
 def _special_ids(task: GeneratingTask) -> dict[str, int]:
     padding, special = task.pretrained.architecture.get("pad_token_id"), task.special_tokens
-    if _is_causal(task):
+    if task.pretrained.is_causal:
         return {"pad_token_id": special.end if padding is None else padding, "eos_token_id": special.end}
     padding = task.pretrained.model_type.pad_token if padding is None else padding
     return {"pad_token_id": padding, "eos_token_id": special.end, "decoder_start_token_id": special.start}
 
 
-def generation_files(task: GeneratingTask) -> dict[str, Any]:
+def generation_files(task: GeneratingTask, config: Config, ours: Collection[str]) -> dict[str, Any]:
     """All that PyTorch needs beside the weights to write as we do, by file name."""
-    decode, ids = task.config.decode, _special_ids(task)
+    decode, ids = config.decode, _special_ids(task)
     if decode.long_documents != "truncate" or decode.whole_sentences:
         log.warning(
             "transformers has no decode.long_documents or decode.whole_sentences, so they are left out."
         )
     if decode.candidates > 1:
         log.warning("transformers has no ranker, so it gives the first draft.")
-    generation = ids | _generation(task) | {"suppress_tokens": list(task.special_tokens.reserved)}
+    generation = ids | _generation(task, decode) | {"suppress_tokens": list(task.special_tokens.reserved)}
+    generation |= {"eos_token_id": task.special_tokens.ends} if task.special_tokens.other_ends else {}
     files = {"generation_config.json": generation, **_tokenizer(task, ids["pad_token_id"])}
-    if _is_causal(task):
+    if task.pretrained.is_causal:
         if decode.no_repeat_ngram_size:
             log.warning(
                 "transformers would ban the prompt's phrases too, so no_repeat_ngram_size is left out."
             )
             generation["no_repeat_ngram_size"] = 0
-        log.info("summarizer.json has the prompt to put each document in.")
-        return files | {"summarizer.json": {"prompt": task.spec.prompt(task.pretrained)}}
-    if task.prefix:
-        log.info("Put %r before each document, as training did.", task.prefix)
-    return files
+    log.info("Ask it with the prompt %r, as training did. %s has that.", task.prompter.template, EXPORT_NOTES)
+    return files | {EXPORT_NOTES: notes_of(task, config, ours)}
 
 
 def write_folder(out: Path, files: Mapping[str, Any], weights: str, tensors: dict[str, np.ndarray]) -> None:
@@ -165,7 +163,7 @@ def write_folder(out: Path, files: Mapping[str, Any], weights: str, tensors: dic
             raise OSError(str(error)) from error
 
 
-def write_huggingface(task: GeneratingTask, out: Path) -> Path:
+def write_huggingface(task: GeneratingTask, config: Config, ours: Collection[str], out: Path) -> Path:
     """LoRA is merged into the weights."""
     if task.options.adapter_size:
         raise InputError(
@@ -174,9 +172,13 @@ def write_huggingface(task: GeneratingTask, out: Path) -> Path:
     architecture = {name: value for name, value in task.pretrained.architecture.items() if name not in _STALE}
     architecture |= _special_ids(task)
     architecture |= {"architectures": [task.pretrained.model_type.transformers_class], "dtype": "float32"}
-    if not _is_causal(task):
-        architecture["task_specific_params"] = {"summarization": {"prefix": task.prefix, **_generation(task)}}
+    if not task.pretrained.is_causal:
+        prefix = {"prefix": task.prompter.template.removesuffix(DOCUMENT)}
+        architecture["task_specific_params"] = {"summarization": prefix | _generation(task, config.decode)}
     write_folder(
-        out, {"config.json": architecture, **generation_files(task)}, "model.safetensors", _tensors(task)
+        out,
+        {"config.json": architecture, **generation_files(task, config, ours)},
+        "model.safetensors",
+        _tensors(task),
     )
     return out

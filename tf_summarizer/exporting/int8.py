@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.config.migrations import FORMAT_VERSION
-from tf_summarizer.config.plain import to_plain
+from tf_summarizer.config import Config
 from tf_summarizer.errors import InputError
-from tf_summarizer.exporting import int8_model
+from tf_summarizer.exporting.notes import stored_config
 from tf_summarizer.families.generation import GeneratingTask
+from tf_summarizer.inference import ctranslate2_engine
 from tf_summarizer.models.layers import sinusoids
 from tf_summarizer.models.lora import merged_kernels
 from tf_summarizer.runtime.storage import new_folder
@@ -32,7 +32,7 @@ class _Filler:
 
     def __init__(self, model: Any) -> None:
         self._merged = merged_kernels(model.weights)
-        self.specs = int8_model.ctranslate2().specs
+        self.specs = ctranslate2_engine.ctranslate2().specs
 
     def options(self, block_config: Any) -> dict[str, Any]:
         return {
@@ -154,43 +154,39 @@ def _language_model(model: Any, kind: str) -> Any:
     return spec
 
 
-def _settings(task: GeneratingTask, is_causal: bool) -> dict[str, Any]:
-    config, decode = task.config, task.config.decode
+def _settings(config: Config, is_causal: bool) -> dict[str, Any]:
+    decode = config.decode
     if decode.candidates > 1:
         log.warning("CTranslate2 has no ranker, so it gives the first draft.")
     decode = dataclasses.replace(decode.unranked(), xla=False, precision="float32")
     if is_causal and decode.no_repeat_ngram_size:
         log.warning("CTranslate2 would ban the prompt's phrases too, so no_repeat_ngram_size is left out.")
         decode = dataclasses.replace(decode, no_repeat_ngram_size=0)
-    int8_model.check_decode(decode, is_causal)
+    ctranslate2_engine.check_decode(decode, is_causal)
     config = dataclasses.replace(
         config,
         decode=decode,
-        data=dataclasses.replace(config.data, train=None, validation=None),
         # Their models need TensorFlow.
         monitor=dataclasses.replace(
             config.monitor, weights={"rouge": 1.0}, bertscore_model=None, faithfulness_model=None
         ),
     )
-    return {
-        "config": {"format_version": FORMAT_VERSION, **to_plain(config)},
-        "special_tokens": dataclasses.asdict(task.special_tokens),
-    }
+    return {"config": stored_config(config)}
 
 
-def write_int8(task: GeneratingTask, out: Path, quantization: str | None = "int8") -> Path:
+def write_int8(task: GeneratingTask, config: Config, out: Path, quantization: str | None = "int8") -> Path:
     """LoRA is merged into the weights."""
     if task.options.adapter_size:
         raise InputError(
             "CTranslate2 has no place for adapters. Use --format savedmodel, or train with LoRA."
         )
     pretrained = task.pretrained
-    is_causal = pretrained.model_type.kind != "encoder_decoder"
-    settings = _settings(task, is_causal)
+    is_causal = pretrained.is_causal
+    settings = _settings(config, is_causal)
     spec = (_language_model if is_causal else _encoder_decoder)(
         task.model, pretrained.architecture["model_type"]
     )
-    pieces, special = int8_model.vocabulary(pretrained), task.special_tokens
+    pieces, special = ctranslate2_engine.vocabulary(pretrained), task.special_tokens
     spec.config.bos_token, spec.config.eos_token = pieces[special.start], pieces[special.end]
     spec.config.unk_token = pieces[special.end if task.tokenizer.unknown is None else task.tokenizer.unknown]
     if is_causal:
@@ -203,6 +199,6 @@ def write_int8(task: GeneratingTask, out: Path, quantization: str | None = "int8
     spec.optimize(quantization)
     with new_folder(out) as folder:
         spec.save(str(folder))
-        pretrained.save(folder / int8_model.TOKENIZER)
-        (folder / int8_model.SETTINGS).write_text(json.dumps(settings, indent=1))
+        pretrained.save(folder / ctranslate2_engine.TOKENIZER)
+        (folder / ctranslate2_engine.SETTINGS).write_text(json.dumps(settings, indent=1))
     return out

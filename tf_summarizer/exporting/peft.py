@@ -1,10 +1,12 @@
 """A run's LoRA weights alone, as a folder that the PEFT library loads on the published model."""
 
 import logging
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
 
+from tf_summarizer.config import Config
 from tf_summarizer.errors import InputError
 from tf_summarizer.exporting.huggingface import generation_files, write_folder
 from tf_summarizer.families.generation import GeneratingTask
@@ -16,7 +18,7 @@ from tf_summarizer.pretrained.hub import name_and_revision
 log = logging.getLogger("tf_summarizer")
 
 
-def write_peft(task: GeneratingTask, out: Path) -> Path:
+def write_peft(task: GeneratingTask, config: Config, ours: Collection[str], out: Path) -> Path:
     pretrained, rank, naming = task.pretrained, task.options.lora_rank, task.model.naming()
     obstacles = {
         "was not trained with model.lora_rank alone": not rank or task.options.adapter_size,
@@ -34,7 +36,7 @@ def write_peft(task: GeneratingTask, out: Path) -> Path:
                 variable.numpy().T
             )
     name, revision = name_and_revision(pretrained.label)
-    config = {
+    adapter = {
         "peft_type": "LORA",
         "task_type": "SEQ_2_SEQ_LM" if pretrained.model_type.kind == "encoder_decoder" else "CAUSAL_LM",
         "base_model_name_or_path": name,
@@ -43,6 +45,6 @@ def write_peft(task: GeneratingTask, out: Path) -> Path:
         "lora_alpha": int(SCALE * (rank or 0)),
         "target_modules": sorted({layer.rpartition(".")[2] for layer in layers}),
     }
-    write_folder(out, {peft.CONFIG: config, **generation_files(task)}, peft.WEIGHTS, tensors)
+    write_folder(out, {peft.CONFIG: adapter, **generation_files(task, config, ours)}, peft.WEIGHTS, tensors)
     log.info("PEFT does not read generation_config.json. Load it yourself, and pass it to generate.")
     return out

@@ -3,31 +3,28 @@
 import dataclasses
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol, cast
+from typing import cast
 
 import tensorflow as tf
 
-from tf_summarizer.config import Decode
+from tf_summarizer.config.summarizers import DOCUMENT
+from tf_summarizer.decoding.drafts import Drafts
+from tf_summarizer.decoding.rules import is_end
+from tf_summarizer.decoding.searcher import unpadded
 from tf_summarizer.decoding.selection import windows
 from tf_summarizer.errors import InputError
 from tf_summarizer.exporting import sentences
 from tf_summarizer.exporting.text import GraphTokenizer
-from tf_summarizer.families.drafting import Sources
+from tf_summarizer.families.draft_refine.engine import DraftRefineEngine
+from tf_summarizer.families.extractive.engine import ExtractiveEngine
 from tf_summarizer.families.generation import GeneratingTask
 from tf_summarizer.families.task import Task
+from tf_summarizer.inference.summarizer import Summarizer
 from tf_summarizer.runtime.startup import without_collection
 from tf_summarizer.runtime.storage import new_folder
 
 _TEXT = tf.TensorSpec([None], tf.string, name="text")
 Summarize = Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor, tf.Tensor]]  # to summaries, capped and unread
-
-
-class _Selector(Protocol):
-    """What a family that chooses sentences offers to a graph."""
-
-    read: Callable[[tf.Tensor], tf.Tensor]  # windows [B, S] to their sentences' vectors [B, N, D]
-
-    def chooser(self, decode: Decode) -> Callable[..., tuple[tf.Tensor, tf.Tensor]]: ...
 
 
 def _signature(summarize: Summarize) -> Callable[[tf.Tensor], dict[str, tf.Tensor]]:
@@ -54,8 +51,8 @@ def _whole_sources(
 ) -> tuple[tf.RaggedTensor, tf.Tensor]:
     opening, closing = task.tokenizer.opening, task.tokenizer.closing
     ids, room = (
-        tokenizer.split(task.prefix + texts),
-        task.config.data.max_source_length - len(opening + closing),
+        tokenizer.split(task.prompter.template.removesuffix(DOCUMENT) + texts),
+        task.source_length - len(opening + closing),
     )
     return sentences.between_markers(ids[:, :room], opening, closing), tf.maximum(ids.row_lengths() - room, 0)
 
@@ -66,7 +63,7 @@ def _marked_sources(
     opening, closing, limit = (
         task.tokenizer.opening[0],
         task.tokenizer.closing[-1],
-        task.config.data.max_source_length,
+        task.source_length,
     )
 
     def source(text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -80,8 +77,10 @@ def _marked_sources(
     return tf.map_fn(source, texts, fn_output_signature=(tf.RaggedTensorSpec([None], tf.int32, 0), tf.int32))
 
 
-def _writer(task: GeneratingTask, module: tf.Module) -> Summarize:
-    decode = dataclasses.replace(task.config.decode, xla=False, precision="float32")
+def _writer(task: GeneratingTask, summarizer: Summarizer, module: tf.Module) -> Summarize:
+    decode = dataclasses.replace(summarizer.config.decode, xla=False, precision="float32")
+    ranker = summarizer.chooser
+    decode = decode if ranker else decode.unranked()
     refusals = {
         "sampling": (decode.samples, "decode.temperature=0 --set decode.top_k=0 --set decode.top_p=1"),
         "long documents": (decode.long_documents != "truncate", "decode.long_documents=truncate"),
@@ -97,22 +96,39 @@ def _writer(task: GeneratingTask, module: tf.Module) -> Summarize:
     )
     read = _marked_sources if task.spec.marks_sentences else _whole_sources
 
+    def spell(tokens: tf.Tensor, texts: tf.Tensor) -> tf.Tensor:
+        return module.target_tokenizer.decode(
+            tf.where(is_end(tokens, task.special_tokens), -1, tokens), texts
+        )
+
     def summarize(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         ids, unread = read(task, module.tokenizer, texts)
         source, lengths = ids.to_tensor(-1), tf.cast(ids.row_lengths(), tf.int32)
-        written = task.write_batch(
-            Sources(source, lengths, tf.zeros_like(lengths), texts, module.target_tokenizer.decode), decode
+        tokens, likelihoods, capped = task.searcher.drafts(source, lengths, tf.zeros_like(lengths), decode)
+        best = tf.zeros_like(lengths)
+        if ranker:
+            flat = tf.reshape(tokens, [-1, tokens.shape[2]])
+            drafts = tf.reshape(spell(flat, tf.repeat(texts, decode.candidates)), [-1, decode.candidates])
+            best, _ = ranker.choose(Drafts(texts, drafts, likelihoods, capped))
+        tokens, capped = (
+            unpadded(tf.gather(tokens, best, batch_dims=1)),
+            tf.gather(capped, best, batch_dims=1),
         )
-        *_, tokens = written.passes.values()
-        summaries = module.target_tokenizer.decode(tokens, texts)
-        return summaries, written.capped, unread
+        if isinstance(summarizer.engine, DraftRefineEngine):
+            tokens = summarizer.engine.refined_ids(source, tokens, decode)
+        summaries = spell(tokens, texts)
+        if decode.no_repeat_sentences:
+            summaries = tf.map_fn(sentences.without_repeats, summaries)
+        return summaries, capped, unread
 
     return summarize
 
 
-def _extractor(task: Task, tokenizer: GraphTokenizer, split: Callable[[tf.Tensor], tf.Tensor]) -> Summarize:
-    decode, limit = task.config.decode, task.config.data.max_source_length
-    selector = cast(_Selector, task)
+def _extractor(
+    task: Task, summarizer: Summarizer, tokenizer: GraphTokenizer, split: Callable[[tf.Tensor], tf.Tensor]
+) -> Summarize:
+    decode, limit = summarizer.config.decode, task.source_length
+    selector = cast(ExtractiveEngine, summarizer.engine)
     choose, markers = selector.chooser(decode), (task.tokenizer.opening[:1], task.tokenizer.closing[-1:])
 
     def extract(text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -154,16 +170,18 @@ def _next_version(out: Path) -> Path:
     return out / str(max(versions, default=0) + 1)
 
 
-def write_savedmodel(task: Task, out: Path) -> Path:
+def write_savedmodel(task: Task, summarizer: Summarizer, out: Path) -> Path:
     """Writes `out/1`, or the next number, which is the layout that TensorFlow Serving watches."""
     module, path = tf.Module(), _next_version(out)
     module.tokenizer = GraphTokenizer(task.tokenizer)
     module.weights = [variable.value for variable in task.model.weights]
-    if task.spec.writes_text:
-        summarizers = {"serving_default": _writer(cast(GeneratingTask, task), module)}
+    if task.options.writes_text:
+        summarizers = {"serving_default": _writer(cast(GeneratingTask, task), summarizer, module)}
     else:
         splits = {"serving_default": sentences.split_roughly, "from_lines": sentences.lines}
-        summarizers = {name: _extractor(task, module.tokenizer, split) for name, split in splits.items()}
+        summarizers = {
+            name: _extractor(task, summarizer, module.tokenizer, split) for name, split in splits.items()
+        }
     with new_folder(path) as folder, without_collection():
         signatures = {name: _signature(summarize) for name, summarize in summarizers.items()}
         try:

@@ -1,9 +1,13 @@
 """Sentences and words inside a graph."""
 
+from collections.abc import Sequence
+
 import tensorflow as tf
 import tensorflow_text
 
 from tf_summarizer.data.sentences import ROUGH_RULES, UNSPACED
+from tf_summarizer.inference import repeats
+from tf_summarizer.passages.pieces import CUT
 
 _SPACE = r"[\s\p{Z}\x{b}\x{1c}-\x{1f}\x{85}]"  # all that Python's `strip` takes
 
@@ -17,6 +21,12 @@ def clean(texts: tf.Tensor) -> tf.Tensor:
     )
 
 
+def rewritten(text: tf.Tensor, rules: Sequence[tuple[str, str]]) -> tf.Tensor:
+    for pattern, rewrite in rules:
+        text = tf.strings.regex_replace(text, pattern, rewrite)
+    return text
+
+
 def lines(text: tf.Tensor) -> tf.Tensor:
     """One text's lines that are not blank, [N]."""
     parts = tf.strings.regex_replace(tf.strings.split(text, "\n"), "^[ \t\r]+|[ \t\r]+$", "")
@@ -24,9 +34,26 @@ def lines(text: tf.Tensor) -> tf.Tensor:
 
 
 def split_roughly(text: tf.Tensor) -> tf.Tensor:
-    for pattern, rewrite in ROUGH_RULES:
-        text = tf.strings.regex_replace(text, pattern, rewrite)
-    return lines(text)
+    return lines(rewritten(text, ROUGH_RULES))
+
+
+def cut(text: tf.Tensor, rules: Sequence[tuple[str, str]]) -> tf.Tensor:
+    """One text's pieces [N], by rules that mark their ends."""
+    parts = tf.strings.split(rewritten(text, rules), CUT)
+    return tf.boolean_mask(parts, parts != "")
+
+
+def without_repeats(text: tf.Tensor) -> tf.Tensor:
+    """As the function of that name in `inference/repeats.py`."""
+    parts, matches = cut(text, repeats.RULES), tf.strings.regex_full_match
+    keys = tf.strings.regex_replace(tf.strings.lower(parts, "utf-8"), repeats.IGNORED, "")
+    order, ends_line = tf.range(tf.size(parts)), matches(parts, "(?s).*\n")
+    opens_line = tf.concat([[True], ends_line], 0)[:-1]
+    is_sentence = (opens_line & (ends_line | (order == tf.size(parts) - 1))) | ~matches(keys, "[[:ascii:]]*")
+    is_sentence |= tf.strings.split(keys).row_lengths() >= repeats.FEWEST_WORDS
+    is_repeat = is_sentence & tf.reduce_any((keys[:, None] == keys) & (order[:, None] > order), 1)
+    kept = tf.where(is_repeat, tf.where(ends_line & ~opens_line, "\n", ""), parts)
+    return tf.strings.strip(tf.strings.reduce_join(kept))
 
 
 def words(sentences: tf.Tensor) -> tf.RaggedTensor:

@@ -1,4 +1,4 @@
-"""From a config's `model` section to its family's spec and task."""
+"""From a config's `model` section to its family's spec, task and engine."""
 
 import dataclasses
 import pkgutil
@@ -16,6 +16,7 @@ from tf_summarizer.families.presumm.spec import PreSummSpec
 from tf_summarizer.families.review.spec import ReviewSpec
 from tf_summarizer.families.seq2seq.spec import Seq2SeqSpec
 from tf_summarizer.families.spec import Spec
+from tf_summarizer.inference.summarizer import Summarizer
 from tf_summarizer.pretrained.description import Pretrained
 
 if TYPE_CHECKING:
@@ -33,6 +34,13 @@ _REGISTERED: dict[str, tuple[type[Spec], "type[Task] | str"]] = {
     "VAE": (VAESpec, f"{_HERE}.latent.vae:VAETask"),
     "Dialog": (DialogSpec, f"{_HERE}.latent.dialog:DialogTask"),
     "ReviewGenerator": (ReviewSpec, f"{_HERE}.review.task:ReviewTask"),
+}
+_ENGINES = {  # of those that do more than search
+    "DraftRefine": f"{_HERE}.draft_refine.engine:DraftRefineEngine",
+    "Extractive": f"{_HERE}.extractive.engine:ExtractiveEngine",
+    "VAE": f"{_HERE}.latent.engine:LatentEngine",
+    "Dialog": f"{_HERE}.latent.engine:DialogEngine",
+    "ReviewGenerator": f"{_HERE}.review.engine:ReviewEngine",
 }
 
 
@@ -61,8 +69,15 @@ def spec_of(options: Family) -> Spec:
 
 
 def make_task(config: Config, pretrained: Pretrained) -> "Task":
-    """A task whose weights are yet to be filled, by a warm start or from a checkpoint."""
+    """For a settled config. Its weights are yet to be filled, by a warm start or from a checkpoint."""
     spec = spec_of(config.model)
     task = _REGISTERED[spec.name][1]
     task_class = pkgutil.resolve_name(task) if isinstance(task, str) else task
-    return task_class(spec.resolve(config, pretrained), pretrained, spec)
+    return task_class(config, pretrained, spec)
+
+
+def make_summarizer(task: "Task") -> Summarizer:
+    """It writes with the task's weights, as they are at the time."""
+    learner = task.for_evaluation().task
+    name = _ENGINES.get(learner.spec.name, "tf_summarizer.inference.tensorflow_engine:TensorFlowEngine")
+    return Summarizer(task.config, task.prompter, pkgutil.resolve_name(name)(learner), task.pretrained.stats)

@@ -1,14 +1,15 @@
 """What the rest of the package must know about a family before TensorFlow is imported."""
 
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
-from tf_summarizer.config import Config, Decode, Family, Group, Train
+from tf_summarizer.config import Config, Family, Group, Train
 from tf_summarizer.config.changes import check_same_shape
+from tf_summarizer.data.prompts import Prompter, SentencePrompter
 from tf_summarizer.data.reading import Record
+from tf_summarizer.decoding.special_tokens import SpecialTokens
 from tf_summarizer.errors import InputError
-from tf_summarizer.families.extracts import summary_chances
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.pretrained.fetching import fetch
 from tf_summarizer.pretrained.model_types import first_position
@@ -16,11 +17,7 @@ from tf_summarizer.pretrained.random_start import random_start
 
 Options = TypeVar("Options", bound=Family)
 
-_ADAPTER_RATE, _RANDOM_START_RATE = 1e-3, 5e-4
-_GREEDY = {
-    **{"beam_size": 1, "min_length": 0, "length_penalty": 1.0, "length_form": "power", "beam_stop": "likely"},
-    **{"no_repeat_ngram_size": 0, "temperature": 0.0, "top_k": 0, "top_p": 1.0},
-}
+_RANDOM_START_RATE = 5e-4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,10 +35,8 @@ class Spec(Generic[Options]):
     gives: ClassVar[tuple[str, ...]] = ()  # the parts that another family can start from, such as "encoder"
     takes: ClassVar[tuple[str, ...]] = ()  # the parts that it can take from another, the largest first
     exports: ClassVar[tuple[str, ...]] = ()  # the formats that can hold it
-    writes_text: ClassVar[bool] = True  # false if it only chooses among the source's sentences
     has_new_decoder: ClassVar[bool] = False  # even on a published encoder, it must learn to write
     marks_sentences: ClassVar[bool] = False  # each source sentence has its own [CLS] and [SEP]
-    has_attention: ClassVar[bool] = False  # `summarize(attention=True)` works
     has_latent_space: ClassVar[bool] = False  # its run can encode texts and decode latents
 
     def __init__(self, options: Options) -> None:
@@ -74,25 +69,10 @@ class Spec(Generic[Options]):
         """Add the family's `DataStats`. Those that an earlier run's weights depend on must stay."""
         return _with_room_for_sentences(pretrained, config) if self.marks_sentences else pretrained
 
-    def backbone(
-        self, config: Config, sample: Sequence[Record] = (), records: Iterable[Record] = ()
-    ) -> Pretrained:
-        """All that a new run is built on, when it starts from no earlier run."""
+    def backbone(self, sample: Sequence[Record] = ()) -> Pretrained:
+        """The published or random models that a new run starts from."""
         source = self.source_backbone(sample)
-        both = dataclasses.replace(source, target=self.target_backbone(sample, source))
-        return self.with_data_stats(both, config, sample, records)
-
-    def with_data_stats(
-        self, pretrained: Pretrained, config: Config, sample: Sequence[Record], records: Iterable[Record]
-    ) -> Pretrained:
-        """The family's own, and those that any family needs."""
-        if (
-            config.data.long_documents == "select"
-            and self.options.summarizes
-            and pretrained.stats.summary_chances is None
-        ):
-            pretrained = pretrained.with_stats(summary_chances=summary_chances(sample, config.data.language))
-        return self.fitted_to_data(pretrained, config, sample, records)
+        return dataclasses.replace(source, target=self.target_backbone(sample, source))
 
     # What it can inherit from an earlier run
 
@@ -119,32 +99,33 @@ class Spec(Generic[Options]):
         """Whether this part includes the weight of this name in the earlier run's checkpoint."""
         return part == "all" or name.startswith(f"{part}.")
 
+    # How it is asked, and how it answers
+
+    def prompter(self, pretrained: Pretrained, limit: int) -> Prompter:
+        return (SentencePrompter if self.marks_sentences else Prompter)(pretrained.tokenizer, limit)
+
+    def special_tokens(self, pretrained: Pretrained) -> SpecialTokens:
+        tokenizer, architecture = pretrained.writer.tokenizer, pretrained.writer.architecture
+        # GPT-2's tokenizer puts no markers around a text.
+        start = tokenizer.opening[0] if tokenizer.opening else architecture["bos_token_id"]
+        end = tokenizer.closing[-1] if tokenizer.closing else architecture["eos_token_id"]
+        return SpecialTokens(
+            start, end, tuple(sorted(tokenizer.reserved(architecture["vocab_size"]) - {end}))
+        )
+
+    def positions(self, pretrained: Pretrained, source_length: int) -> tuple[int | None, int | None]:
+        """The most tokens of a source and of a target that it has positions for. None is no limit."""
+        return None, None
+
     # Values for the keys that a config leaves unset
-
-    def prefix(self, pretrained: Pretrained) -> str:
-        """The text that goes before each document."""
-        return ""
-
-    def prompt(self, pretrained: Pretrained) -> str:
-        """What the model is given, with `{document}` for each document."""
-        return self.prefix(pretrained) + "{document}"
 
     def longest_source(self, pretrained: Pretrained) -> int:
         """The most tokens that `data.max_source_length` is given when it is unset."""
         return pretrained.max_length
 
-    def longest_target(self, pretrained: Pretrained, source_length: int) -> int:
-        return pretrained.writer.max_length
-
     def learning_rate(self, pretrained: Pretrained) -> float:
         """The peak rate without adapters."""
         return _RANDOM_START_RATE if pretrained.is_random else pretrained.model_type.learning_rate
-
-    def training_need(self, pretrained: Pretrained) -> float:
-        """How much training it needs, where fine-tuning a whole published model needs 1."""
-        if pretrained.trained:
-            return 1
-        return 10 if pretrained.is_random else 3 if self.has_new_decoder else 1
 
     def decode_defaults(self, pretrained: Pretrained) -> dict[str, Any]:
         """The `decode` keys in which the family differs from plain greedy search."""
@@ -155,55 +136,19 @@ class Spec(Generic[Options]):
         groups = {name: Group(learning_rate=group.learning_rate) for name, group in train.groups.items()}
         return {"batch_size": 4, "learning_rate": train.learning_rate, "groups": groups}
 
-    def resolve(self, config: Config, pretrained: Pretrained) -> Config:
-        """`config` with its rate and its `decode` keys filled in."""
-        usual = _ADAPTER_RATE if self.options.adapter_size else self.learning_rate(pretrained)
-        if self.options.lora_rank:
-            usual = min(10 * usual, _ADAPTER_RATE)
-        train = dataclasses.replace(config.train, learning_rate=config.train.learning_rate or usual)
-        as_trained = {
-            "max_length": config.data.max_target_length - 1,
-            "long_documents": config.data.long_documents,
-        }
-        defaults = _GREEDY | as_trained if self.writes_text else {}
-        decode = _filled_in(config.decode, defaults | self.decode_defaults(pretrained))
-        return dataclasses.replace(config, train=train, decode=decode)
-
-
-def published_decoding(own: Mapping[str, Any]) -> dict[str, Any]:
-    """The `decode` keys that mean what these generation settings mean in transformers."""
-    defaults: dict[str, Any] = {
-        name: own[name] for name in ("length_penalty", "no_repeat_ngram_size") if name in own
-    }
-    defaults["beam_size"] = own.get("num_beams", 1)
-    defaults["beam_stop"] = {True: "full", False: "likely", "never": "exact"}[
-        own.get("early_stopping", False)
-    ]
-    for bound in ("min", "max"):
-        # Their lengths count the start marker; ours count new tokens.
-        if f"{bound}_new_tokens" in own or f"{bound}_length" in own:
-            defaults[f"{bound}_length"] = own.get(
-                f"{bound}_new_tokens", max(own.get(f"{bound}_length", 0) - 1, 0)
-            )
-    if own.get("do_sample"):
-        defaults |= {
-            name: own.get(name, usual) for name, usual in (("temperature", 1), ("top_k", 50), ("top_p", 1))
-        }
-    return defaults
-
-
-def _filled_in(decode: Decode, defaults: dict[str, Any]) -> Decode:
-    unset = {name: value for name, value in defaults.items() if getattr(decode, name) is None}
-    return dataclasses.replace(decode, **unset)
-
 
 def _with_room_for_sentences(pretrained: Pretrained, config: Config) -> Pretrained:
     """Enough positions for the source, and two segments. Added rows start as copies of a table's last."""
     architecture = pretrained.architecture
-    positions = config.data.max_source_length + first_position(architecture)
+    positions = (config.data.max_source_length or 512) + first_position(architecture)
     grown = {
         "max_position_embeddings": max(architecture["max_position_embeddings"], positions),
         "type_vocab_size": max(architecture.get("type_vocab_size", 2), 2),
         "grown": True,
     }
     return dataclasses.replace(pretrained, architecture=architecture | grown)
+
+
+def check_markers(pretrained: Pretrained) -> None:
+    if not pretrained.tokenizer.opening or not pretrained.tokenizer.closing:
+        raise InputError(f"{pretrained.label} lacks a [CLS] or [SEP] token. Use its own tokenizer.")

@@ -1,9 +1,8 @@
-"""What every family provides: its model, examples, objectives and predictions."""
+"""What a family gives the trainer: its model, its examples and its loss."""
 
 import abc
 import contextlib
 import dataclasses
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Generic, TypeVar, cast
 
@@ -11,21 +10,19 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.config import Config, Decode
+from tf_summarizer.config import Config, Family
 from tf_summarizer.data.cache import Example
 from tf_summarizer.data.reading import Record
-from tf_summarizer.decoding.ranking import Ranker
 from tf_summarizer.errors import InputError
-from tf_summarizer.evaluation.bertscore import BertScorer
-from tf_summarizer.families.predicting import for_each_record
 from tf_summarizer.families.spec import Options, Spec
 from tf_summarizer.models.roles import declare, freeze, published_weights, role_of, trainable_groups
 from tf_summarizer.models.stock_layers import seeded_dropout, seeded_initializers
 from tf_summarizer.objectives.outputs import HostObjective, Objective, Outputs
+from tf_summarizer.objectives.self_critical import Reward
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.results import OnProgress, Result
 from tf_summarizer.runtime.context import Context
-from tf_summarizer.runtime.memory import FOR_DECODING, FOR_THE_MODEL, needing_memory
+from tf_summarizer.runtime.memory import FOR_THE_MODEL, needing_memory
 from tf_summarizer.training.loss import Batch, Term
 from tf_summarizer.training.stages import Stage
 
@@ -45,19 +42,18 @@ class EvaluationSetup:
 
 
 class Task(abc.ABC, Generic[Options, Model]):
-    """A family's behaviour, under a resolved config. To the trainer, it is a `Loss`."""
+    """How a family trains, under a settled config. To the trainer, it is a `Loss`."""
 
     rows_at_once: int | None = None
-    ranker: Ranker | None = None  # the run's own, once it has learned one
+    reward: Reward | None = None  # what a policy gradient raises; the run gives it
+    depends_on_source = True  # false where swapping the sources says nothing of whether they are read
 
     def __init__(self, config: Config, pretrained: Pretrained, spec: Spec) -> None:
         self.config, self.pretrained, self.spec = config, pretrained, spec
         self.options, self.tokenizer = cast(Options, config.model), pretrained.tokenizer
-        self.prefix = spec.prefix(pretrained)
-        if config.data.long_documents != "truncate" and not (spec.writes_text and self.options.summarizes):
-            raise InputError(
-                f"This {spec.name} writes no summary of a document. Set data.long_documents=truncate."
-            )
+        self.source_length = cast(int, config.data.max_source_length)
+        self.target_length = cast(int, config.data.max_target_length)
+        self.prompter = spec.unwrapped(pretrained).prompter(pretrained, self.source_length)
         with seeded_initializers(config.train.seed), needing_memory("building the model", FOR_THE_MODEL):
             self.model: Model = self.build()
         if not (self.model.built and self.model.weights):
@@ -65,11 +61,7 @@ class Task(abc.ABC, Generic[Options, Model]):
                 f"{spec.name}'s model has no weights yet. Make it from keras.Input, or call it once in build."
             )
         if self.options.freezes_base:
-            self._freeze_for_adapters()
-        positions = getattr(self.model, "max_length", None)
-        self._check_length("data.max_source_length", config.data.max_source_length, positions)
-        self._check_second_stage(config.decode)
-        self.check_decode(config.decode)
+            _freeze_for_adapters(self)
 
     # What a family must define. `GeneratingTask` has all but the first.
 
@@ -88,12 +80,6 @@ class Task(abc.ABC, Generic[Options, Model]):
     @abc.abstractmethod
     def objectives(self, training: bool) -> list[Objective]:
         """The parts of the loss. Each is given the batch and what `forward` made of it."""
-
-    @abc.abstractmethod
-    def generate(
-        self, records: Sequence[Record], decode: Decode, on_progress: OnProgress, attention: bool
-    ) -> list[Result]:
-        """One result for each record, in order. None is empty, and none has its summary."""
 
     @abc.abstractmethod
     def perfect_output(self, record: Record) -> str | None:
@@ -121,13 +107,16 @@ class Task(abc.ABC, Generic[Options, Model]):
         return [Stage(self, trainable_groups(self.model), self.config.train, examples, lengths)]
 
     def for_evaluation(
-        self, records: Sequence[Record] | None = None, support: Sequence[Record] | None = None
+        self,
+        records: Sequence[Record] | None = None,
+        support: Sequence[Record] | None = None,
+        read: Callable[[Sequence[Record]], Sequence[Record]] = list,
     ) -> EvaluationSetup:
-        """A task that adapts does so on `support`, or else on some `records`, which are then not scored."""
-        return EvaluationSetup(self, records or [])
+        """A task that adapts does so on `support`, or else on some `records`, which are then not scored.
 
-    def check_decode(self, decode: Decode) -> None:
-        """Refuse settings that this model cannot decode with."""
+        `read` gives what training would read of them.
+        """
+        return EvaluationSetup(self, records or [])
 
     def measure(
         self, records: Sequence[Record], results: Sequence[Result], on_progress: OnProgress
@@ -135,35 +124,11 @@ class Task(abc.ABC, Generic[Options, Model]):
         """The family's own scores for a whole set of records."""
         return {}
 
-    def with_source_of(self, other: Record, record: Record) -> Record | None:
-        """`record`'s target with `other`'s input, to test if the model reads it. None skips that test."""
-        return {**other, "summary": record["summary"], "references": record["references"]}
-
     def warnings(self, metrics: Mapping[str, float]) -> list[str]:
         """Signs of a useless model in the validation metrics, beyond those that all families share."""
         return []
 
-    def encoding_key(self) -> list[Any]:
-        """Everything but the records that `encode` depends on."""
-        data, target = self.config.data, self.pretrained.target
-        return [
-            type(self).__name__,
-            self.tokenizer.fingerprint(),
-            target and target.tokenizer.fingerprint(),
-            self.pretrained.generation,
-            dataclasses.asdict(self.pretrained.stats),
-            self.prefix,
-            data.max_source_length,
-            data.max_target_length,
-            *([] if data.long_documents == "truncate" else [data.long_documents, data.language]),
-        ]
-
     # The same for every family
-
-    @functools.cached_property
-    def bertscorer(self) -> BertScorer | None:
-        """The one BERTScore encoder, for the monitor and for rewards. A run sets it to its own copy."""
-        return None if self.config.monitor.bertscore_model is None else BertScorer(self.config.monitor)
 
     def host_inputs(self, fields: Batch) -> dict[str, Any]:
         inputs: dict[str, Any] = {}
@@ -178,73 +143,23 @@ class Task(abc.ABC, Generic[Options, Model]):
             parts = [objective(batch, outputs, ctx) for objective in self.objectives(ctx.training)]
         return {name: term for terms in parts for name, term in terms.items()}
 
-    def use_decode(self, decode: Decode) -> None:
-        """Make these the settings of its config."""
-        for task in (self, self.for_evaluation().task):
-            task.config = dataclasses.replace(task.config, decode=task.resolve(decode))
 
-    def use_ranker(self, ranker: Ranker | None) -> None:
-        self.ranker = self.for_evaluation().task.ranker = ranker
+def with_adapters(pretrained: Pretrained, options: Family) -> dict[str, Any]:
+    """Its architecture, with the adapters or the LoRA that `options` ask for."""
+    return pretrained.architecture | {"adapter_size": options.adapter_size, "lora_rank": options.lora_rank}
 
-    def resolve(self, decode: Decode) -> Decode:
-        """`decode` with its unset keys filled in, and checked."""
-        decode = self.spec.resolve(dataclasses.replace(self.config, decode=decode), self.pretrained).decode
-        self._check_second_stage(decode)
-        self.check_decode(decode)
-        return decode
 
-    def predict(
-        self, records: Sequence[Record], decode: Decode, on_progress: OnProgress, attention: bool = False
-    ) -> list[Result]:
-        """One result for each record, in order. The family never sees the targets."""
-        if attention and not self.spec.has_attention:
-            fix = "Leave that option out." if self.spec.writes_text else "Its results have sentence_scores."
-            raise InputError(f"{self.spec.name} has no attention over its input. {fix}")
-
-        def write(records: Sequence[Record], on_progress: OnProgress) -> list[Result]:
-            with needing_memory("summarizing", FOR_DECODING):
-                return self.generate(records, self.resolve(decode), on_progress, attention)
-
-        tokenizer = None if self.options.row_kind == "reviews" else self.tokenizer  # their input is two ids
-        return for_each_record(write, records, decode, tokenizer, self.config.data.language, on_progress)
-
-    def _architecture(self, pretrained: Pretrained) -> dict[str, Any]:
-        options = self.config.model
-        return pretrained.architecture | {
-            "adapter_size": options.adapter_size,
-            "lora_rank": options.lora_rank,
-        }
-
-    def _check_length(self, name: str, length: int, positions: int | None) -> None:
-        if positions is not None and length > positions:
-            raise InputError(
-                f"{name} is {length} but the model ({self.pretrained.label}) has only {positions} positions. "
-                "Lower it."
-            )
-
-    def _check_second_stage(self, decode: Decode) -> None:
-        if decode.candidates > 1 and not (self.spec.writes_text and self.options.row_kind == "pairs"):
-            raise InputError(f"{self.spec.name} writes no summary of a document. Set decode.candidates=1.")
-
-    def _check_markers(self) -> None:
-        if not self.tokenizer.opening or not self.tokenizer.closing:
-            raise InputError(f"{self.pretrained.label} lacks a [CLS] or [SEP] token. Use its own tokenizer.")
-
-    def _freeze_for_adapters(self) -> None:
-        """Freeze what is already trained, but for norms under adapters. New parts train whole."""
-        if not any(role_of(variable).is_adapter for variable in self.model.weights):
-            what, key = ("adapters", "adapter_size") if self.options.adapter_size else ("LoRA", "lora_rank")
-            raise InputError(f"This {self.spec.name} has no place for {what}. Set model.{key}=none.")
-        published = (published_weights(layer) for layer, model in self.backbones() if not model.is_random)
-        learned = (
-            self.model.weights if self.pretrained.trained else [each for own in published for each in own]
-        )
-        trains_norms = bool(self.options.adapter_size)
-        base = [
-            each
-            for each in learned
-            if not (role_of(each).is_adapter or (role_of(each).is_norm and trains_norms))
-        ]
-        freeze(base)
-        # A stock layer may change a weight that has no gradient, such as a moving mean.
-        declare(*(each for each in base if role_of(each).kind is not None), is_base=True)
+def _freeze_for_adapters(task: Task) -> None:
+    """Freeze what is already trained, but for norms under adapters. New parts train whole."""
+    if not any(role_of(variable).is_adapter for variable in task.model.weights):
+        what, key = ("adapters", "adapter_size") if task.options.adapter_size else ("LoRA", "lora_rank")
+        raise InputError(f"This {task.spec.name} has no place for {what}. Set model.{key}=none.")
+    published = (published_weights(layer) for layer, model in task.backbones() if not model.is_random)
+    learned = task.model.weights if task.pretrained.trained else [each for own in published for each in own]
+    trains_norms = bool(task.options.adapter_size)
+    base = [
+        each for each in learned if not (role_of(each).is_adapter or (role_of(each).is_norm and trains_norms))
+    ]
+    freeze(base)
+    # A stock layer may change a weight that has no gradient, such as a moving mean.
+    declare(*(each for each in base if role_of(each).kind is not None), is_base=True)

@@ -10,6 +10,7 @@ from tf_summarizer.config.overrides import override
 from tf_summarizer.config.plain import flatten, with_values
 from tf_summarizer.evaluation.user_metrics import built_in_scores
 from tf_summarizer.fitting.run_directory import RunDirectory
+from tf_summarizer.fitting.settings import settle
 from tf_summarizer.fitting.warm_start import WarmStart
 
 if TYPE_CHECKING:
@@ -19,31 +20,27 @@ _EPOCHS = 5
 _FROM_THE_DATA = (
     *("data.max_source_length", "data.max_target_length", "decode.min_length", "decode.max_length"),
     *("decode.no_repeat_ngram_size", "decode.length_penalty", "decode.beam_stop"),
+    *("decode.temperature", "decode.top_k", "decode.top_p"),
 )
 
 
-def _without_earlier_choices(task: "Task", directory: RunDirectory | None) -> Config:
+def _without_earlier_choices(task: "Task", config: Config, directory: RunDirectory | None) -> Config:
     """Settings that came from other data, or with a published model, are left to be chosen again."""
-    config, unset = task.config, flatten(Config())
+    config = dataclasses.replace(config, model=task.for_evaluation().task.options)
     if directory is None:
-        own, published = (
-            flatten(config),
-            flatten(task.spec.resolve(Config(model=config.model), task.pretrained)),
-        )
-        names = [name for name in _FROM_THE_DATA if own[name] == published[name]]
+        ours, before = set(_FROM_THE_DATA), settle(Config(model=config.model), task.pretrained)[0]
     else:
-        own, stored = flatten(config), flatten(directory.config())
-        names = [
-            name for name in _FROM_THE_DATA if directory.notes().is_ours(name) and own[name] == stored[name]
-        ]
-    return with_values(config, {name: unset[name] for name in names})
+        ours, before = directory.notes().ours() & set(_FROM_THE_DATA), directory.config()
+    return with_values(
+        config, {name: None for name in ours if flatten(config)[name] == flatten(before)[name]}
+    )
 
 
 def adaptation_config(
-    task: "Task", label: str, overrides: Sequence[str] = (), directory: RunDirectory | None = None
+    task: "Task", config: Config, label: str, overrides: Sequence[str], directory: RunDirectory | None
 ) -> Config:
-    """Adam at a constant rate, with one evaluation at the end."""
-    config = _without_earlier_choices(task.for_evaluation().task, directory)
+    """Adam at a constant rate, with one evaluation at the end. `config` is the loaded model's."""
+    config = _without_earlier_choices(task, config, directory)
     train = Train(
         **task.spec.adaptation(config.train),
         epochs=_EPOCHS,
@@ -60,15 +57,7 @@ def adaptation_config(
         init_from=label,
         eval_every=10**9,  # so only at the end
     )
-    data = dataclasses.replace(
-        config.data,
-        train=None,
-        validation=None,
-        source_column=None,
-        target_column=None,
-        id_column=None,
-        summary_list=None,
-    )
+    data = dataclasses.replace(config.data, train=None, validation=None, summary_list=None)
     monitor = dataclasses.replace(
         config.monitor.limited_to(built_in_scores(config)),
         min_train_loss=None,
@@ -85,9 +74,13 @@ def adaptation_config(
     return adapted
 
 
-def as_warm_start(task: "Task") -> WarmStart:
+def as_warm_start(task: "Task", directory: RunDirectory | None) -> WarmStart:
     """A copy of the task's weights as they are now."""
     from tf_summarizer.models.roles import named_weights
 
     arrays = {name: variable.numpy() for name, variable in named_weights(task.model).items()}
-    return WarmStart(dataclasses.replace(task.pretrained, trained=True), lambda: arrays)
+    return WarmStart(
+        dataclasses.replace(task.pretrained, trained=True),
+        lambda: arrays,
+        directory.trained_keys() if directory else (),
+    )

@@ -11,7 +11,9 @@ from tf_summarizer.config import Config
 from tf_summarizer.data.corpus import Corpus
 from tf_summarizer.data.reading import Record
 from tf_summarizer.errors import InputError
+from tf_summarizer.families.registry import make_summarizer
 from tf_summarizer.families.task import Task
+from tf_summarizer.fitting.examples import as_trained
 from tf_summarizer.fitting.first_weights import initialize, task_on_devices
 from tf_summarizer.fitting.planning import plan_new_run
 from tf_summarizer.runtime.memory import needing_memory
@@ -46,7 +48,7 @@ def _choose(task: Task, sample: list[Record]) -> dict[str, Record]:
     count = task.config.monitor.capacity_examples
     # The shorter half keeps the check quick.
     candidates = sorted(
-        sample[:: math.ceil(len(sample) / _CANDIDATES)],
+        sample,
         key=lambda record: len(record["document"]) + 8 * len(record["summary"]),
     )
     middle = max(len(candidates) // 4 - count, 0)
@@ -74,16 +76,17 @@ def check_capacity(config: Config, corpus: Corpus) -> Capacity:
     config, start = plan.config, plan.start
     task, train = task_on_devices(config, start.pretrained, devices), config.train
     initialize(task, start.inherited())
-    chosen = _choose(task, sample)
+    chosen = _choose(task, as_trained(task, sample[:: math.ceil(len(sample) / _CANDIDATES)]))
     records = list(chosen.values())
     stage = task.stages(task.encode(records), np.ones(len(records)), update_size(train, devices))[-1]
     update = TrainStep(stage.loss, stage.groups, stage.train, devices, config.monitor.capacity_steps)
     setup = task.for_evaluation(records, support=records)
-    greedy = replace(config.decode.greedy(), max_length=config.data.max_target_length)
+    greedy = replace(config.decode.greedy(), max_length=task.target_length - 1)
+    summarizer = make_summarizer(task).with_decode(greedy)
     log.info("Overfitting %d examples at a rate of %g.", len(records), train.learning_rate)
 
     def generate() -> list[str]:
         with setup.adapted():
-            return [result.summary for result in setup.task.predict(records, greedy, lambda _: None)]
+            return [result.summary for result in summarizer.summarize(records)]
 
     return overfit(update, stage.feed(devices), config.monitor, list(chosen), generate)

@@ -11,8 +11,9 @@ import numpy as np
 from tf_summarizer.config import Config
 from tf_summarizer.data.batching import chunks
 from tf_summarizer.data.corpus import Scan
+from tf_summarizer.data.prompts import UNLIMITED
 from tf_summarizer.data.reading import Record
-from tf_summarizer.data.sentences import sentences_of, split_roughly
+from tf_summarizer.data.sentences import sentences_of
 from tf_summarizer.data.tokenizer import Tokenizer
 from tf_summarizer.data.vocabulary import shown
 from tf_summarizer.evaluation.baselines import baseline_texts, usual_sentence_count
@@ -47,19 +48,16 @@ _VERDICTS = (
 
 
 class _Lengths:
-    def __init__(self, tokenizer: Tokenizer, limit: int, marks_sentences: bool = False) -> None:
-        self._tokenizer, self._limit, self._marks_sentences = tokenizer, limit, marks_sentences
+    def __init__(self, tokenizer: Tokenizer, limit: int | None) -> None:
+        self._tokenizer, self._limit = tokenizer, limit or 0
         self._lengths: list[int] = []
         self._unknown, self._unknown_characters = 0, Counter[str]()
 
-    def add(self, texts: Sequence[str]) -> list[bool]:
-        """Returns which of them are cut."""
-        markers = len(self._tokenizer.opening) + len(self._tokenizer.closing)
-        for text, ids in zip(texts, self._tokenizer.split(texts), strict=True):
-            self._lengths.append(
-                len(ids) + markers * (len(split_roughly(text)) if self._marks_sentences else 1)
-            )
-            self._unknown += sum(token == self._tokenizer.unknown for token in ids)
+    def add(self, texts: Sequence[str], rows: Sequence[np.ndarray]) -> list[bool]:
+        """`rows` are the texts' uncut ids. Returns which of them are cut."""
+        for text, ids in zip(texts, rows, strict=True):
+            self._lengths.append(len(ids))
+            self._unknown += int(np.sum(ids == self._tokenizer.unknown))
             self._unknown_characters.update(self._tokenizer.unreadable(text))
         return [length > self._limit for length in self._lengths[-len(texts) :]]
 
@@ -84,14 +82,17 @@ def inspect(
 ) -> dict[str, Any]:
     """Counts come from `scan`, lengths from `records`, and overlap is with the `training` scan."""
     spec = spec_of(config.model).unwrapped(pretrained)
-    documents = _Lengths(pretrained.tokenizer, config.data.max_source_length, spec.marks_sentences)
+    documents = _Lengths(pretrained.tokenizer, config.data.max_source_length)
     summaries = _Lengths(pretrained.writer.tokenizer, config.data.max_target_length)
-    prefix, measured, inverted = spec.prefix(pretrained), 0, 0
+    prompter, measured, inverted = spec.prompter(pretrained, UNLIMITED), 0, 0
     cut: list[Record] = []
     for chunk in chunks(records, 256):
-        is_cut = documents.add([prefix + record["document"] for record in chunk])
+        is_cut = documents.add(
+            [record["document"] for record in chunk], [each.ids for each in prompter.prompts(chunk)]
+        )
         cut += list(itertools.compress(chunk, is_cut))[: _CUT_SAMPLE - len(cut)]
-        summaries.add([record["summary"] for record in chunk])
+        texts = [record["summary"] for record in chunk]
+        summaries.add(texts, [each.ids for each in pretrained.writer.tokenizer.encode(texts, UNLIMITED)])
         measured += len(chunk)
         inverted += sum(len(record["summary"]) > len(record["document"]) for record in chunk)
     report, keys = scan.report, np.array(scan.keys)
@@ -148,7 +149,7 @@ def _warnings(findings: dict[str, Any], config: Config, pretrained: Pretrained) 
             "so the columns may be swapped. Set data.source_column and data.target_column."
         )
     for side, key in (("documents", "max_source_length"), ("summaries", "max_target_length")):
-        if side == "summaries" and not spec_of(config.model).writes_text:
+        if side == "summaries" and not config.model.writes_text:
             continue
         lengths = findings[side]
         if lengths["rows_cut"] > 0.1 and (side == "summaries" or config.data.long_documents == "truncate"):

@@ -8,15 +8,13 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from tf_summarizer.config import Decode
-from tf_summarizer.data.corpus import Scan
 from tf_summarizer.data.reading import Record
 from tf_summarizer.errors import InputError
 from tf_summarizer.evaluation.scoring import evaluate
-from tf_summarizer.evaluation.user_metrics import Metrics, built_in_scores
-from tf_summarizer.families.task import Task
 from tf_summarizer.fitting import tuning
-from tf_summarizer.fitting.run_directory import RunDirectory
-from tf_summarizer.fitting.validation import Validation, monitored_scorer
+from tf_summarizer.fitting.examples import encoding_key, evaluation_setup
+from tf_summarizer.fitting.open_run import OpenRun
+from tf_summarizer.fitting.validation import Validation
 from tf_summarizer.models.roles import named_weights
 from tf_summarizer.results import Result
 from tf_summarizer.runtime.console import progress_bar
@@ -28,17 +26,11 @@ log = logging.getLogger("tf_summarizer")
 class Trials:
     """The predictions of one checkpoint under various settings. They are stored, so a kill loses little."""
 
-    def __init__(
-        self, task: Task, step: int, records: Sequence[Record], directory: RunDirectory, metrics: Metrics
-    ) -> None:
-        self._setup, self._directory, self._metrics = task.for_evaluation(records), directory, metrics
-        self.records, self.decode, self._scorer = (
-            self._setup.records,
-            task.config.decode,
-            monitored_scorer(task),
-        )
-        self._identity = [step, [record["document"] for record in self.records], task.encoding_key()]
-        self._tokenizer = task.pretrained.writer.tokenizer
+    def __init__(self, run: OpenRun, step: int, records: Sequence[Record]) -> None:
+        self._run, self._directory, self._setup = run, run.directory, evaluation_setup(run.task, records)
+        self.records, self.decode = self._setup.records, run.config.decode
+        self._identity = [step, [record["document"] for record in self.records], encoding_key(run.task)]
+        self._tokenizer = run.task.pretrained.writer.tokenizer
         self.reference_lengths = self._lengths([record["summary"] for record in self.records])
 
     def _lengths(self, texts: Sequence[str]) -> list[int]:
@@ -63,19 +55,18 @@ class Trials:
         known = self._directory.predictions(self._name(decode)) or []
         if missing := self.records[len(known) : count]:
             with self._setup.adapted(), progress_bar("Trying a setting", len(missing)) as bar:
-                known += self._setup.task.predict(missing, decode.unranked(), bar.update)
+                known += self._run.with_decode(decode).unranked().summarize(missing, bar.update)
             self._remember(decode, known)
         return known[:count]
 
     def _score(self, decode: Decode, count: int) -> tuple[list[float], list[int]]:
         """The monitor's mix for each row, without any score that belongs to a whole set, such as BLEU."""
-        config, results = self._setup.task.config, self.results(decode, count)
+        config, results = self._run.config, self.results(decode, count)
         rows = evaluate(
-            self.records[:count], results, self._scorer, config, metrics=self._metrics, brief=True
+            self.records[:count], results, self._run.scorer, config, metrics=self._run.metrics, brief=True
         ).rows
-        monitor = config.monitor.limited_to(rows[0])
         scores = [
-            monitor.mix({name: value for name, value in row.items() if isinstance(value, float)})
+            config.monitor.mix({name: value for name, value in row.items() if isinstance(value, float)})
             for row in rows
         ]
         return scores, self._lengths([result.summary for result in results])
@@ -92,12 +83,11 @@ class Trials:
             file.unlink()
 
 
-def rank_again(task: Task, directory: RunDirectory, metrics: Metrics) -> dict[str, float]:
-    """Each best checkpoint's score under the task's settings, by step. The task keeps its own weights."""
-    weights, scores = named_weights(task.model), {}
+def rank_again(run: OpenRun) -> dict[str, float]:
+    """Each best checkpoint's score under the run's settings, by step. The model keeps its own weights."""
+    weights, directory, scores = named_weights(run.task.model), run.directory, {}
     kept = {name: variable.numpy() for name, variable in weights.items()}
-    validation = Validation(task, directory.validation_records(), metrics)
-    monitor = task.config.monitor.limited_to([*built_in_scores(task.config), *metrics])
+    validation = Validation(run, directory.validation_records())
     # If this is killed, the stored predictions are under two different settings, and the notes must say so.
     directory.store_decode(directory.config().decode, {}, ranked_with=None)
     log.info("The decoding settings changed, so the best checkpoints are scored again.")
@@ -109,7 +99,7 @@ def rank_again(task: Task, directory: RunDirectory, metrics: Metrics) -> dict[st
                 log.warning("%s It is passed over.", error.cause)
                 continue
             values, rows = validation(step, lambda _: None)
-            scores[str(step)] = monitor.mix(values)
+            scores[str(step)] = run.config.monitor.mix(values)
             directory.write_predictions(f"step-{step}", rows)
     finally:
         for name, variable in weights.items():
@@ -117,32 +107,25 @@ def rank_again(task: Task, directory: RunDirectory, metrics: Metrics) -> dict[st
     return scores
 
 
-def store_decode(
-    task: Task, directory: RunDirectory, reasons: dict[str, str], metrics: Metrics, **notes: Any
-) -> None:
-    """Write the task's decoding settings into the run, and rank its best checkpoints if it has several."""
-    decode = task.config.decode
+def store_decode(run: OpenRun, reasons: dict[str, str], **notes: Any) -> None:
+    """Write the run's decoding settings into its directory, and rank its best checkpoints if it has several."""
+    decode, directory = run.config.decode, run.directory
     has_changed = decode.shaping_text() != directory.config().decode.shaping_text()
     if has_changed and len(checkpoints.saved_steps(directory.path / "best")) > 1:
         # A user's metric may be missing here, so further training must not build on these scores.
-        notes |= {"rescored": rank_again(task, directory, metrics), "ranked_with": None}
+        notes |= {"rescored": rank_again(run), "ranked_with": None}
     directory.store_decode(decode, reasons, **notes)
 
 
-def tune(task: Task, step: int, data: Any, directory: RunDirectory, metrics: Metrics) -> list[dict[str, Any]]:
-    """Search every setting, with no budget, and store the best. Returns a row for each change tried."""
-    config = task.config
+def tune(run: OpenRun, step: int, records: Sequence[Record]) -> tuple[Decode, list[dict[str, Any]]]:
+    """Search every setting, with no budget, and store the best. Also gives a row for each change tried."""
+    config = run.config
     if config.model.row_kind != "pairs" or config.decode.samples:
         raise InputError(
             "Only a run that searches for a summary has settings to tune; this one does not, or it samples. "
             "To store values of your own, add --set decode.KEY=VALUE."
         )
-    records = (
-        directory.validation_records()
-        if data is None
-        else Scan(data, config, config.monitor.max_examples).sample()
-    )
-    trials = Trials(task, step, records, directory, metrics)
+    trials = Trials(run, step, records)
     if len(trials.records) < tuning.FEWEST_ROWS:
         log.warning(
             "On %d rows, only a very large gain can be told from noise. Give more with --data.",
@@ -150,7 +133,6 @@ def tune(task: Task, step: int, data: Any, directory: RunDirectory, metrics: Met
         )
     log.info("Searching for better decoding settings, with the weights of step %d:", step)
     decode, tried = trials.search(tuning.SEARCHED)
-    task.use_decode(decode)
-    store_decode(task, directory, tuning.reasons_for(tried), metrics)
+    store_decode(run.with_decode(decode), tuning.reasons_for(tried), tuned_on=run.directory.tuned_on(records))
     trials.forget()
-    return tried
+    return decode, tried

@@ -17,9 +17,11 @@ import tensorflow as tf
 from tf_summarizer._version import __version__
 from tf_summarizer.config import Config, Data, Decode, Seq2Seq, Size, Train
 from tf_summarizer.data.batching import pad
+from tf_summarizer.decoding.rules import Settings
 from tf_summarizer.families.generation import GeneratingTask
 from tf_summarizer.families.registry import spec_of
 from tf_summarizer.fitting.first_weights import initialize, task_on_devices
+from tf_summarizer.fitting.settings import settle
 from tf_summarizer.models.roles import named_weights
 from tf_summarizer.runtime import hardware
 from tf_summarizer.runtime.placement import has_gpu
@@ -75,7 +77,8 @@ class _Trial:
             train=Train(batch_size=_ROWS // devices.replicas or 1, effective_batch_size=_ROWS, **settings),
             decode=Decode(beam_size=1, min_length=0, max_length=6, no_repeat_ngram_size=0),
         )
-        backbone = spec_of(config.model).backbone(config, records, records)
+        backbone = spec_of(config.model).backbone(records)
+        config, _ = settle(config, backbone)
         self.task = cast(GeneratingTask, task_on_devices(config, backbone, devices))
         initialize(self.task)
         self.examples = self.task.encode(records)
@@ -149,7 +152,7 @@ class _Checks:
         """On each device, the cached search must score its text as one pass over the whole text does."""
         trial = self.plain[0]
         task, source = trial.task, pad([example["source"] for example in trial.examples])
-        search, zeros = task.search(task.config.decode), np.zeros(_ROWS, np.int32)
+        search, zeros = task.searcher.traced(Settings.of(task.config.decode)), np.zeros(_ROWS, np.int32)
         gaps = []
         for _, found in on_replicas(
             lambda _: search(source, zeros, zeros), range(self.all.replicas), self.all.replicas

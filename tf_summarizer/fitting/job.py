@@ -13,6 +13,7 @@ from tf_summarizer.fitting.warm_start import WarmStart
 @dataclasses.dataclass(frozen=True)
 class Job:
     config: Config
+    chosen: dict[str, str]  # its keys that come from this run's earlier start, or from another run, and why
     corpus: Corpus
     metrics: Metrics
     callbacks: Sequence[Callback]

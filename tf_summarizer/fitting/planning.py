@@ -1,25 +1,93 @@
-"""What a new run starts from and how it is set, decided before TensorFlow builds anything."""
+"""What a run starts from and how it is set, decided before TensorFlow builds anything."""
 
 import dataclasses
+import logging
 import math
+from collections import Counter
+from collections.abc import Iterable
 
 from tf_summarizer.config import Config
+from tf_summarizer.config.plain import flatten
 from tf_summarizer.data.corpus import Corpus
-from tf_summarizer.fitting.data_settings import Reasons, choose, with_vocabulary
+from tf_summarizer.data.reading import Record
+from tf_summarizer.data.vocabulary import missing_characters, shown
+from tf_summarizer.evaluation.bertscore import suited_to
+from tf_summarizer.fitting.run_directory import RunDirectory
+from tf_summarizer.fitting.settings import Reasons, settle
 from tf_summarizer.fitting.warm_start import WarmStart, warm_start
+from tf_summarizer.passages.extracts import summary_chances
+from tf_summarizer.pretrained.description import Pretrained
+
+log = logging.getLogger("tf_summarizer")
+_RARE = 0.01  # a share of the summaries that is too small to add a token for
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
-    config: Config  # resolved
+    config: Config  # settled
     start: WarmStart
     chosen: Reasons
+
+
+def uses_bertscore(config: Config) -> bool:
+    is_reward = flatten(config).get("model.policy_weight") and flatten(config)["model.reward"] == "bertscore"
+    return bool(is_reward) or "bertscore" in config.monitor.used_weights()
+
+
+def with_vocabulary(
+    config: Config, pretrained: Pretrained, records: Iterable[Record]
+) -> tuple[Pretrained, Reasons]:
+    """Extend the tokenizers with the characters of the training `records` that they lack."""
+    if not (config.data.extend_vocabulary and config.model.writes_text and config.model.row_kind == "pairs"):
+        return pretrained, {}
+    read, written, rows = Counter[str](), Counter[str](), 0
+    for record in records:
+        read.update(set(record["document"]))
+        written.update(set(record["summary"]))
+        rows += 1
+    # A document reads as well with spaces for its line breaks, so only the summaries can ask for those.
+    del read["\n"]
+    if written["\n"] < _RARE * rows:
+        del written["\n"]
+    target = pretrained.target
+    if target is None or target.tokenizer.fingerprint() == pretrained.tokenizer.fingerprint():
+        read = written = read + written
+    added = missing_characters(pretrained.tokenizer, read)
+    pretrained = pretrained.with_characters(added)
+    if target is not None:
+        also = missing_characters(target.tokenizer, written)
+        pretrained = dataclasses.replace(pretrained, target=target.with_characters(also))
+        added = list(dict.fromkeys(added + also))
+    if sum(character.isalpha() and read[character] > 0.2 * rows for character in added) > 10:
+        log.warning(
+            "%s lacks many letters of this language, and must learn them from nothing. "
+            "Choose a model.pretrained that knows it.",
+            pretrained.label,
+        )
+    return pretrained, {"vocabulary": f"added what the tokenizer lacks: {shown(added)}"} if added else {}
 
 
 def plan_new_run(config: Config, corpus: Corpus, update_size: int, start: WarmStart | None = None) -> Plan:
     """`update_size` is the effective batch. `start` replaces what the config says to start from."""
     sample = corpus.sample() or list(corpus.train())
     start = start or warm_start(config, sample, corpus.train())
-    pretrained, added = with_vocabulary(config, start.pretrained, corpus.train())
-    config, reasons = choose(config, pretrained, sample, math.ceil(corpus.size / update_size))
-    return Plan(config, dataclasses.replace(start, pretrained=pretrained), added | reasons)
+    pretrained, chosen = with_vocabulary(config, start.pretrained, corpus.train())
+    if config.data.long_documents == "select" and pretrained.stats.summary_chances is None:
+        pretrained = pretrained.with_stats(summary_chances=summary_chances(sample, config.data.language))
+    if uses_bertscore(config) and config.monitor.bertscore_backend == "native":
+        monitor = suited_to(config.monitor, [record["summary"] for record in corpus.validation])
+        chosen |= (
+            {"monitor.bertscore_model": "the usual one cannot read this text"}
+            if monitor != config.monitor
+            else {}
+        )
+        config = dataclasses.replace(config, monitor=monitor)
+    config, reasons = settle(config, pretrained, sample, math.ceil(corpus.size / update_size))
+    return Plan(config, dataclasses.replace(start, pretrained=pretrained), chosen | reasons)
+
+
+def plan_resume(config: Config, directory: RunDirectory, chosen: Reasons) -> Plan:
+    """`config` has the run's own values for the keys in `chosen`."""
+    pretrained, ours = directory.backbone(), directory.notes().ours() & chosen.keys()
+    with directory.using_assets():
+        return Plan(settle(config, pretrained, ours=ours)[0], WarmStart(pretrained), chosen)

@@ -3,20 +3,21 @@
 import dataclasses
 import logging
 from collections.abc import Sequence
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
-from tf_summarizer.data.corpus import Scan
 from tf_summarizer.data.reading import Record
+from tf_summarizer.decoding.drafts import Drafts
 from tf_summarizer.decoding.ranker_fitting import Judged, fit_ranker, held_out_choices
-from tf_summarizer.decoding.ranking import Drafts, Ranker
+from tf_summarizer.decoding.ranking import Ranker
 from tf_summarizer.evaluation.rouge import rouge
 from tf_summarizer.evaluation.statistics import paired_test
-from tf_summarizer.families.generation import GeneratingTask
-from tf_summarizer.families.task import Task
-from tf_summarizer.fitting.run_directory import RunDirectory
+from tf_summarizer.fitting.examples import evaluation_setup
+from tf_summarizer.fitting.open_run import OpenRun
 from tf_summarizer.fitting.tuning import FEWEST_ROWS
+from tf_summarizer.inference.summarizer import Summarizer, for_ranker
 from tf_summarizer.runtime.console import counted, progress_bar
 from tf_summarizer.runtime.memory import FOR_DECODING, needing_memory
 
@@ -24,27 +25,19 @@ log = logging.getLogger("tf_summarizer")
 MOST_ROWS = 500
 
 
-def rows_to_learn_from(data: Any, task: Task, directory: RunDirectory) -> list[Record]:
-    return directory.validation_records() if data is None else Scan(data, task.config, MOST_ROWS).sample()
-
-
 @needing_memory("drafting", FOR_DECODING)
-def _judged(task: GeneratingTask, records: Sequence[Record]) -> tuple[list[Judged], np.ndarray]:
+def _judged(summarizer: Summarizer, records: Sequence[Record]) -> tuple[list[Judged], np.ndarray]:
     """Each record's drafts, judged by the mean of ROUGE-1, 2 and L, and their ROUGE-1 [B, N]."""
-    decode, language = task.config.decode, task.config.data.language
-    records, rows, rouge1 = task._extracts(records, decode.long_documents), [], []
+    config, rows, rouge1 = summarizer.config, [], []
+    prompts = summarizer.prompter.prompts([excerpt.record for excerpt in summarizer.choose_passages(records)])
     with progress_bar("Drafting for the ranker", len(records)) as bar:
-        for indices, (_, drafts) in task.in_batches(records, task._sources(records), decode, task.drafts):
-            for number, index in enumerate(indices):
-                own, references = (
-                    Drafts(*(each[number].numpy() for each in drafts)),
-                    records[index]["references"],
-                )
-                scores = [rouge(text.decode(), references, language) for text in own.texts]
-                quality = [(row["rouge1"] + row["rouge2"] + row["rougeL"]) / 3 for row in scores]
-                rows.append(Judged.of(own, references, np.array(quality)))
-                rouge1.append([row["rouge1"] for row in scores])
-            bar.update(len(indices))
+        drafted = summarizer.engine.draft(prompts, config.decode, bar.update)
+    for record, prompt, drafts in zip(records, prompts, drafted, strict=True):
+        scores = [rouge(draft.text, record["references"], config.data.language) for draft in drafts]
+        quality = [(row["rouge1"] + row["rouge2"] + row["rougeL"]) / 3 for row in scores]
+        own = Drafts(*(tf.constant(values).numpy() for values in for_ranker(prompt, drafts)))
+        rows.append(Judged.of(own, record["references"], np.array(quality)))
+        rouge1.append([row["rouge1"] for row in scores])
     return rows, np.array(rouge1)
 
 
@@ -64,8 +57,8 @@ def _worthwhile(rows: Sequence[Judged], rouge1: np.ndarray) -> Ranker:
     return Ranker()
 
 
-def learn_ranker(task: Task, records: Sequence[Record], directory: RunDirectory) -> None:
-    """Give the task a ranker for its present weights and settings, and store it in the run."""
+def learn_ranker(run: OpenRun, records: Sequence[Record]) -> Ranker:
+    """A ranker for the run's present weights and settings, which is also stored in its directory."""
     if len(records) < FEWEST_ROWS:
         log.warning(
             "A ranker needs %d rows that training did not see, and has %s, so each first draft is kept. "
@@ -75,8 +68,9 @@ def learn_ranker(task: Task, records: Sequence[Record], directory: RunDirectory)
         )
         ranker = Ranker()
     else:
-        setup = task.for_evaluation(records)
+        setup = evaluation_setup(run.task, records)
         with setup.adapted():
-            ranker = _worthwhile(*_judged(cast(GeneratingTask, setup.task), setup.records))
-    task.use_ranker(ranker)
-    directory.store_decode(directory.config().decode, {}, ranker=dataclasses.asdict(ranker))
+            ranker = _worthwhile(*_judged(run.summarizer, setup.records))
+    notes = {"ranker": dataclasses.asdict(ranker), "tuned_on": run.directory.tuned_on(records)}
+    run.directory.store_decode(run.directory.config().decode, {}, **notes)
+    return ranker

@@ -12,17 +12,20 @@ from pathlib import Path
 from typing import Any
 
 import filelock
+import numpy as np
 
 from tf_summarizer._version import __version__
 from tf_summarizer.config import Config, Decode
 from tf_summarizer.config.families import FAMILIES
 from tf_summarizer.config.migrations import FORMAT_VERSION, NewerFormat, migrated
-from tf_summarizer.config.plain import from_stored, to_plain
+from tf_summarizer.config.plain import from_stored, shareable, to_plain
+from tf_summarizer.data.corpus import document_key
 from tf_summarizer.data.reading import Record
 from tf_summarizer.errors import InputError
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.results import Result
 from tf_summarizer.runtime import checksums
+from tf_summarizer.runtime.privacy import restrict
 from tf_summarizer.runtime.storage import (
     PARTIAL,
     flush_to_disk,
@@ -44,10 +47,10 @@ _OWN_ENTRIES = (
     *("metrics.jsonl", "predictions", "tensorboard", "mlflow.json"),
 )
 _OWN_ASSET = re.compile(
-    r"validation\.jsonl|bertscore/[^/]+\.safetensors"
+    r"validation\.jsonl|trained\.keys|bertscore/[^/]+\.safetensors"
     r"|(model|bertscore)(/target)*/(model|tokenizer|markers|facts)\.json"
 )
-_VALIDATION = "validation.jsonl"
+_VALIDATION, _TRAINED = "validation.jsonl", "trained.keys"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,10 +62,12 @@ class Notes:
     rescored: dict[str, float] = dataclasses.field(default_factory=dict)  # by step: replaces a saved score
     concluded_at: int | None = None  # the last step after which the decoding search ran to its end
     ranker: dict[str, Any] | None = None  # the fields of the `Ranker` that chooses among drafts
+    tuned_on: list[int] = dataclasses.field(default_factory=list)  # keys of documents that chose its settings
+    drops_repeats: bool = True  # whether validation rows that are also training rows were dropped
 
-    def is_ours(self, key: str) -> bool:
-        """Whether we chose this key's value, and so may choose again."""
-        return self.chosen.get(key, SET_AFTERWARDS) != SET_AFTERWARDS
+    def ours(self) -> set[str]:
+        """The keys whose values we chose, and so may choose again."""
+        return {key for key, reason in self.chosen.items() if reason != SET_AFTERWARDS}
 
 
 def _checksum(stored: Mapping[str, Any]) -> str:
@@ -201,6 +206,37 @@ class RunDirectory:
             raise _damaged(file, f"it has {whole} whole rows, and config.json counts {count}", fix)
         return records
 
+    def trained_keys(self) -> np.ndarray:
+        """The `document_key` of each row that its weights were trained on, in this run or before it."""
+        self._check_assets(_TRAINED)
+        file = self._assets / _TRAINED
+        return np.fromfile(file, "<i8") if file.exists() else np.zeros(0, np.int64)
+
+    def tuned_on(self, more: Sequence[Record]) -> list[int]:
+        """The note of that name, with these records too."""
+        return sorted({*self.notes().tuned_on, *map(document_key, more)})
+
+    def caveat(self, records: Sequence[Record]) -> str | None:
+        """Why a score on these records flatters the run, if it does."""
+        keys = np.array(list(map(document_key, records)))
+        tuned_on = self.tuned_on(self.validation_records())
+        is_trained = np.isin(keys, self.trained_keys())
+        uses = {
+            "were trained on": is_trained,
+            "chose its checkpoint or settings": np.isin(keys, tuned_on) & ~is_trained,
+        }
+        counts = " and ".join(f"{own.sum():,} {use}" for use, own in uses.items() if own.any())
+        return f"Of these {len(keys):,} rows, {counts}, so new rows may score lower." if counts else None
+
+    def private_file(self) -> Path:
+        """One that is as private as the run's data."""
+        return self._assets / _VALIDATION if (self._assets / _VALIDATION).exists() else self._config_file
+
+    def restrict(self, umask: int) -> None:
+        """For a run whose data is more private than when it began."""
+        entries = [self.path / name for name in (*_OWN_ENTRIES, "train.log")]
+        restrict([*entries, self._assets / _VALIDATION], umask)
+
     def repair_validation(self, records: Sequence[Record]) -> None:
         """A resume has the same rows in hand."""
         try:
@@ -276,6 +312,7 @@ class RunDirectory:
         backbone: Pretrained,
         scorer: Pretrained | None,
         validation: Sequence[Record],
+        trained: np.ndarray,
     ) -> None:
         """Write a new run's config and assets, in place of those of a start that saved no checkpoint."""
         self._check_is_ours()  # again, since tokenizing may have taken long
@@ -286,6 +323,7 @@ class RunDirectory:
                 if scorer is not None:
                     scorer.save(staged / "bertscore", with_weights=True)
                 (staged / _VALIDATION).write_text(json_lines(validation), "utf-8", "backslashreplace")
+                trained.astype("<i8").tofile(staged / _TRAINED)
                 files = {file.relative_to(staged).as_posix(): file for file in sorted(staged.rglob("*.*"))}
                 assets = {name: checksums.of_files([file]) for name, file in files.items()}
                 self.write_config(config, identity, notes, assets)
@@ -308,7 +346,7 @@ class RunDirectory:
     ) -> None:
         """`assets` are their checksums, by name. Without them, the stored ones stay."""
         self._write(
-            to_plain(config)
+            to_plain(shareable(config))
             | {"identity": identity, "notes": dataclasses.asdict(notes)}
             | {"assets": assets or self._stored().get("assets")}
         )

@@ -1,15 +1,13 @@
 """The monitor's evaluation: losses, scores of generated text, and the signs of a useless model."""
 
-import functools
 import logging
 from collections.abc import Sequence
 
 from tf_summarizer.config.summarizers import Rewarded
 from tf_summarizer.data.reading import Record
-from tf_summarizer.evaluation.bertscore import BertScorer
 from tf_summarizer.evaluation.scoring import evaluate
-from tf_summarizer.evaluation.user_metrics import Metrics
-from tf_summarizer.families.task import Task
+from tf_summarizer.fitting.examples import as_trained, evaluation_setup
+from tf_summarizer.fitting.open_run import OpenRun
 from tf_summarizer.results import OnProgress, Result, Table
 from tf_summarizer.runtime.console import progress_bar
 from tf_summarizer.runtime.hardware import unscaled_dtype
@@ -21,26 +19,21 @@ _SWAPPED = 16  # examples in the test of whether the source matters
 _SHOWN = ("loss", "rouge1", "rouge2", "rougeL", "bertscore", "bleu", "faithfulness", "draft_rouge1")
 
 
-def monitored_scorer(task: Task) -> BertScorer | None:
-    return task.bertscorer if "bertscore" in task.config.monitor.used_weights() else None
-
-
 class Validation:
-    def __init__(self, task: Task, records: Sequence[Record], metrics: Metrics | None = None) -> None:
-        setup = task.for_evaluation(records)
-        self._task = learner = setup.task
-        self._records, self._adapted = setup.records, setup.adapted
-        self._scorer = functools.partial(monitored_scorer, task)  # only the chief ever needs it
-        self._metrics = metrics or {}
-        train = task.config.train
-        self._meter = LossMeter(learner, train.batch_size, unscaled_dtype(train.precision), train.replicas)
-        self._examples = learner.encode(self._records)
+    def __init__(self, run: OpenRun, records: Sequence[Record]) -> None:
+        setup = evaluation_setup(run.task, records)
+        self._run, self._task, self._records, self._adapted = run, setup.task, setup.records, setup.adapted
+        train, read = run.config.train, as_trained(setup.task, setup.records)
+        self._meter = LossMeter(setup.task, train.batch_size, unscaled_dtype(train.precision), train.replicas)
+        self._examples = setup.task.encode(read)
         # Rows far apart are less likely to share a topic.
-        self._stride = max(len(self._records) // _SWAPPED, 1)
-        chosen = list(self._records[:: self._stride][:_SWAPPED])
-        swapped = map(learner.with_source_of, chosen[1:] + chosen[:1], chosen)
-        can_swap = len({record["document"] for record in chosen}) > 1
-        self._swapped = learner.encode([record for record in swapped if record and can_swap])
+        self._stride = max(len(read) // _SWAPPED, 1)
+        chosen = read[:: self._stride][:_SWAPPED]
+        can_swap = setup.task.depends_on_source and len({record["document"] for record in chosen}) > 1
+        pairs = zip(chosen[1:] + chosen[:1], chosen, strict=True)
+        self._swapped = setup.task.encode(
+            [other | {"summary": own["summary"]} for other, own in pairs if can_swap]
+        )
 
     @needing_memory("validating", FOR_DECODING)
     def __call__(self, step: int, on_progress: OnProgress) -> tuple[dict[str, float], Table]:
@@ -48,10 +41,8 @@ class Validation:
         with self._adapted() as metrics:
             metrics = self._meter.measure(self._examples, step, on_progress) | metrics
             with progress_bar("Validating", len(records)) as bar:
-                results = task.predict(
-                    records,
-                    task.config.decode.unranked(),
-                    lambda count: (bar.update(count), on_progress(count)),
+                results = self._run.unranked().summarize(
+                    records, lambda count: (bar.update(count), on_progress(count))
                 )
             if self._swapped:
                 own = self._meter.measure(self._examples[:: self._stride][:_SWAPPED], step, on_progress)[
@@ -64,15 +55,15 @@ class Validation:
         evaluation = evaluate(
             records,
             results,
-            self._scorer(),
-            task.config,
+            self._run.scorer,
+            self._run.config,
             measures=measures,
-            metrics=self._metrics,
+            metrics=self._run.metrics,
             on_progress=on_progress,
             brief=True,
         )
         metrics |= evaluation.scores | evaluation.outputs
-        shown = [name for name in dict.fromkeys([*_SHOWN, *measures, *self._metrics]) if name in metrics]
+        shown = [name for name in dict.fromkeys([*_SHOWN, *measures, *self._run.metrics]) if name in metrics]
         log.info(
             "Validation at step %d: %s", step, ", ".join(f"{name} {metrics[name]:.2f}" for name in shown)
         )
@@ -106,7 +97,7 @@ class Validation:
         return found
 
     def _for_cut_outputs(self) -> str:
-        config = self._task.config
+        config = self._run.config
         if isinstance(config.model, Rewarded) and config.model.policy_weight:
             # More room would only let the reward pay for more length.
             penalty = max(2 * config.model.policy_limit_penalty, 0.1)

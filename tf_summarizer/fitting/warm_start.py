@@ -9,21 +9,25 @@ import numpy as np
 
 from tf_summarizer.config import Config
 from tf_summarizer.config.changes import config_changes
-from tf_summarizer.config.plain import keys_marked
+from tf_summarizer.config.plain import flatten, from_stored, keys_marked, with_values
+from tf_summarizer.data.corpus import COLUMN_KEYS
 from tf_summarizer.data.reading import Record
 from tf_summarizer.errors import InputError
 from tf_summarizer.families.registry import spec_of
 from tf_summarizer.families.spec import EarlierRun, Spec
 from tf_summarizer.fitting.run_directory import RunDirectory
 from tf_summarizer.pretrained.description import Pretrained
+from tf_summarizer.pretrained.fetching import export_notes
 
 log = logging.getLogger("tf_summarizer")
+_HOW_ASKED = ("model.prefix", "model.prompt", *(f"data.{key}" for key in COLUMN_KEYS), "data.max_", "decode.")
 
 
 @dataclasses.dataclass(frozen=True)
 class WarmStart:
     pretrained: Pretrained
     inherited: Callable[[], dict[str, np.ndarray]] = dict  # an earlier model's weights, by name
+    trained_keys: Sequence[int] | np.ndarray = ()  # of the documents that it was trained on
 
 
 def _read_part(run: Path, part: str, spec: Spec) -> dict[str, np.ndarray]:
@@ -45,6 +49,30 @@ def _earlier_run(config: Config) -> RunDirectory | None:
     return None
 
 
+def as_asked_before(config: Config) -> tuple[Config, dict[str, str]]:
+    """A model that goes on training keeps how it was asked, unless `config` says otherwise. Gives reasons too."""
+    name = config.model.pretrained
+    if (directory := _earlier_run(config)) is not None:
+        before, ours, label = directory.config(), directory.notes().ours(), directory.path
+        options = spec_of(before.model).unwrapped(directory.backbone()).options
+        if config.train.init_part or "all" not in spec_of(config.model).parts_from(spec_of(options)):
+            return config, {}
+        before = dataclasses.replace(before, model=options)
+    elif name and Path(name).is_dir() and "config" in (notes := export_notes(name)):
+        before, ours, label = from_stored(notes["config"], name), set(notes["chosen"]), Path(name)
+    else:
+        return config, {}
+    given = flatten(config)
+    values = {
+        key: value
+        for key, value in flatten(before).items()
+        if key.startswith(_HOW_ASKED) and given.get(key, "") is None and value is not None and key not in ours
+    }
+    values.pop("decode.long_documents", None)  # it follows how the new run is trained
+    shown = [key for key in values if not key.startswith("decode.")]
+    return with_values(config, values), dict.fromkeys(shown, f"as in {label}")
+
+
 def _say_what_differs(before: Config, after: Config, part: str) -> None:
     backbones = keys_marked(after, "backbone")
     replaced = [name for name, own in backbones.items() if own == part or part not in ("encoder", "decoder")]
@@ -63,7 +91,7 @@ def warm_start(config: Config, sample: Sequence[Record], records: Iterable[Recor
     """`sample` is some of the training `records`."""
     directory, spec = _earlier_run(config), spec_of(config.model)
     if directory is None:
-        return WarmStart(spec.backbone(config, sample, records))
+        return WarmStart(spec.fitted_to_data(spec.backbone(sample), config, sample, records))
     before, theirs = directory.config(), directory.backbone()
     earlier = EarlierRun(str(directory.path), spec_of(before.model).unwrapped(theirs), theirs)
     parts = spec.parts_from(earlier.spec)
@@ -75,5 +103,5 @@ def warm_start(config: Config, sample: Sequence[Record], records: Iterable[Recor
             f"Use model={name}, or another run."
         )
     _say_what_differs(before, config, part)
-    pretrained = spec.with_data_stats(spec.inherit(part, earlier, config, sample), config, sample, records)
-    return WarmStart(pretrained, lambda: _read_part(directory.path, part, spec))
+    pretrained = spec.fitted_to_data(spec.inherit(part, earlier, config, sample), config, sample, records)
+    return WarmStart(pretrained, lambda: _read_part(directory.path, part, spec), directory.trained_keys())

@@ -1,15 +1,12 @@
 """Self-critical policy gradient (Rennie et al. 2017): favour a sample that beats its rivals."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import tensorflow as tf
 
 from tf_summarizer.data.batching import chunks
-from tf_summarizer.errors import InputError
-from tf_summarizer.evaluation.bertscore import BertScorer
-from tf_summarizer.evaluation.rouge import rouge
 from tf_summarizer.objectives.likelihood import token_nll
 from tf_summarizer.objectives.outputs import Outputs
 from tf_summarizer.runtime.context import Context
@@ -19,27 +16,6 @@ from tf_summarizer.training.loss import Batch, Term
 Proposal = Callable[[dict[str, np.ndarray]], Sequence[tf.Tensor]]
 # Texts and their targets, as ids [B, L], to rewards [B] of at most 1.
 Reward = Callable[[np.ndarray, np.ndarray], np.ndarray]
-
-
-def text_reward(
-    name: str,
-    decode: Callable[[Iterable[int]], str],
-    bertscorer: Callable[[], BertScorer | None],
-    language: str,
-) -> Reward:
-    """A reward that scores decoded text as validation does. `rouge` is the mean of ROUGE-1, 2 and L."""
-
-    def reward(texts: np.ndarray, targets: np.ndarray) -> np.ndarray:
-        candidates, references = [decode(ids) for ids in texts], [[decode(ids)] for ids in targets]
-        if name != "bertscore":
-            names = ("rouge1", "rouge2", "rougeL") if name == "rouge" else (name,)
-            rows = [rouge(*pair, language) for pair in zip(candidates, references, strict=True)]
-            return np.array([[row[each] for each in names] for row in rows]).mean(1) / 100
-        if (scorer := bertscorer()) is None:
-            raise InputError("model.reward is bertscore, which is off. Set monitor.bertscore_model.")
-        return np.array(scorer.score(candidates, references, lambda _: None, allow_idf=False)) / 100
-
-    return reward
 
 
 def with_limit_penalty(reward: Reward, limit: int, penalty: float) -> Reward:

@@ -54,6 +54,11 @@ class Pretrained:
         return MODEL_TYPES[self.architecture["model_type"]]
 
     @property
+    def is_causal(self) -> bool:
+        """Whether it continues its prompt, with no encoder."""
+        return self.model_type.kind in ("causal", "decoder")
+
+    @property
     def writer(self) -> "Pretrained":
         """The model whose tokenizer spells the output."""
         return self.target or self
@@ -64,6 +69,12 @@ class Pretrained:
         if "max_position_embeddings" in self.architecture:
             return self.architecture["max_position_embeddings"] - first_position(self.architecture)
         return self.architecture.get("n_positions", 512)
+
+    @property
+    def end_tokens(self) -> list[int]:
+        """Those that its generation settings name."""
+        ends = self.generation.get("eos_token_id", [])
+        return ends if isinstance(ends, list) else [ends]
 
     def as_new_part(self, target: "Pretrained | None") -> "Pretrained":
         """This backbone as one part of a new model, without what its earlier run added."""

@@ -43,3 +43,25 @@ def generation_settings(architecture: Mapping[str, Any], own: Mapping[str, Any])
         if not (is_neutral or name in (*_FOLLOWED, *_HARMLESS) or name.startswith(("_", "output_"))):
             log.warning("The model's generation setting %s is not supported, and is left out.", name)
     return {name: merged[name] for name in _FOLLOWED if name in merged}
+
+
+def published_decoding(own: Mapping[str, Any]) -> dict[str, Any]:
+    """The `decode` keys that mean what these generation settings mean in transformers."""
+    defaults: dict[str, Any] = {
+        name: own[name] for name in ("length_penalty", "no_repeat_ngram_size") if name in own
+    }
+    defaults["beam_size"] = own.get("num_beams", 1)
+    defaults["beam_stop"] = {True: "full", False: "likely", "never": "exact"}[
+        own.get("early_stopping", False)
+    ]
+    for bound in ("min", "max"):
+        # Their lengths count the start marker; ours count new tokens.
+        if f"{bound}_new_tokens" in own or f"{bound}_length" in own:
+            defaults[f"{bound}_length"] = own.get(
+                f"{bound}_new_tokens", max(own.get(f"{bound}_length", 0) - 1, 0)
+            )
+    if own.get("do_sample"):
+        defaults |= {
+            name: own.get(name, usual) for name, usual in (("temperature", 1), ("top_k", 50), ("top_p", 1))
+        }
+    return defaults

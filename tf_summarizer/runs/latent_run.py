@@ -1,19 +1,21 @@
 """A VAE run: its latent space, from Python."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.sentences import split_sentences
 from tf_summarizer.errors import InputError
-from tf_summarizer.results import Result
+from tf_summarizer.inference.engine import Draft
+from tf_summarizer.results import Result, no_progress
 from tf_summarizer.runs.run import Run
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from tf_summarizer.families.latent.engine import LatentEngine
     from tf_summarizer.families.latent.task import LatentTask
 
 
@@ -27,15 +29,18 @@ def _listed(texts: str | Sequence[str]) -> list[str]:
 class LatentRun(Run):
     """Latents are the posteriors' means. Keywords override the config's `decode` keys."""
 
-    _task: "LatentTask"
+    def _write(self, latents: np.ndarray, decode: Mapping[str, Any]) -> list[Draft]:
+        summarizer = self.ready(**decode)
+        engine = cast("LatentEngine", summarizer.engine)
+        return list(engine.write_from(latents, summarizer.config.decode, no_progress))
 
     def encode(self, texts: str | Sequence[str]) -> np.ndarray:
         """Latents [N, Z]."""
-        return self._task.posteriors([{"document": text} for text in _listed(texts)])[0]
+        return cast("LatentTask", self.task).posteriors([{"document": text} for text in _listed(texts)])[0]
 
     def decode(self, latents: Any, **decode: Any) -> list[str]:
         """A text for each latent [N, Z], or for one, [Z]."""
-        size = self._task.options.latent_size
+        size = self.task.options.latent_size
         try:
             array = np.atleast_2d(np.asarray(latents, np.float32))
         except (TypeError, ValueError) as error:
@@ -45,7 +50,7 @@ class LatentRun(Run):
                 f"Latents must be finite and of shape [N, {size}], not {list(array.shape)}. Get them from "
                 "encode."
             )
-        return [text for text, _ in self._task.write_from(array, self._decode(decode), lambda _: None)]
+        return [draft.text for draft in self._write(array, decode)]
 
     def reconstruct(self, texts: str | Sequence[str], **decode: Any) -> list[str]:
         return self.decode(self.encode(texts), **decode)
@@ -54,8 +59,8 @@ class LatentRun(Run):
         """Texts from the prior. `seed` chooses which."""
         if count < 0:
             raise InputError(f"count is {count}. Ask for zero or more texts.")
-        random = np.random.RandomState(self._decode(decode).seed)
-        return self.decode(random.standard_normal((count, self._task.options.latent_size)), **decode)
+        random = np.random.RandomState(self.ready(**decode).config.decode.seed)
+        return self.decode(random.standard_normal((count, self.task.options.latent_size)), **decode)
 
     def interpolate(self, first: str, second: str, steps: int = 5, **decode: Any) -> list[str]:
         """Texts at even distances along the line between two, both ends included."""
@@ -77,20 +82,19 @@ class LatentRun(Run):
         sentences = [sentence for text in _listed(texts) for sentence in split_sentences(text, language)]
         if not sentences:
             raise InputError("A consensus needs something to agree on. Give at least one text.")
-        task, settings, latents = self._task, self._decode(decode), self.encode(sentences)
-        capped: dict[str, bool] = {}
+        stop_reasons: dict[str, str] = {}
 
         def write(means: np.ndarray) -> list[str]:
-            found = list(task.write_from(means, settings, lambda _: None))
-            capped.update(found)
-            return [text for text, _ in found]
+            drafts = self._write(means, decode)
+            stop_reasons.update((draft.text, draft.stop_reason) for draft in drafts)
+            return [draft.text for draft in drafts]
 
-        summary, indices = consensus(sentences, latents, write, language)
-        sources = task.tokenizer.encode(sentences, self.config.data.max_source_length)
+        summary, indices = consensus(sentences, self.encode(sentences), write, language)
+        sources = self.task.prompter.encode(sentences)
         return Result(
             id="consensus",
             summary=summary,
-            stop_reason="max_length" if capped[summary] else "end",
+            stop_reason=stop_reasons[summary],
             unread_tokens=sum(source.unread for source in sources),
             sentences=[sentences[index] for index in indices],
             indices=indices,
@@ -101,11 +105,11 @@ class LatentRun(Run):
         from tf_summarizer.display.plots import plot_space
 
         texts = (
-            [record["document"] for record in self._validation_records()] if texts is None else _listed(texts)
+            [record["document"] for record in self.validation_records()] if texts is None else _listed(texts)
         )
         return plot_space(self.encode(texts), texts)
 
     def _pictures(self, best: Record, worst: Record, count: int) -> dict[str, dict[str, "Figure"]]:
-        if count < 3 or self._task.options.latent_size < 2:
+        if count < 3 or self.task.options.latent_size < 2:
             return {}
         return {"Latent space": {"The validation texts, on the two principal axes.": self.plot_space()}}

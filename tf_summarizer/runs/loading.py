@@ -1,71 +1,107 @@
-"""Filling a task's weights from a run's checkpoint, or from a published model."""
+"""Opening a run's checkpoint, a published model or an int8 export."""
 
 import dataclasses
+import json
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tf_summarizer.config import Config, Data, Decode
+from tf_summarizer.config import CausalLM, Config, Seq2Seq
 from tf_summarizer.config.changes import check_same_shape
-from tf_summarizer.config.families import FAMILIES
 from tf_summarizer.config.overrides import override
+from tf_summarizer.config.plain import from_stored
+from tf_summarizer.data.corpus import COLUMN_KEYS
 from tf_summarizer.errors import InputError
-from tf_summarizer.families.registry import make_task, spec_of
-from tf_summarizer.fitting.data_settings import above_minimum
+from tf_summarizer.families.registry import make_summarizer, make_task, spec_of
 from tf_summarizer.fitting.run_directory import RunDirectory
+from tf_summarizer.fitting.settings import settle
+from tf_summarizer.inference.ctranslate2_engine import SETTINGS, TOKENIZER, CTranslate2Engine, check_decode
+from tf_summarizer.inference.summarizer import Summarizer
 from tf_summarizer.pretrained.description import Pretrained
-from tf_summarizer.pretrained.fetching import kind_of
+from tf_summarizer.pretrained.fetching import export_notes, kind_of
 from tf_summarizer.runtime.startup import start_tensorflow
 
 if TYPE_CHECKING:
     from tf_summarizer.families.task import Task
 
 
-def with_room(decode: Decode, directory: RunDirectory | None, pretrained: Pretrained) -> Decode:
-    """Raise a `max_length` that the run chose, if the user now asks for a longer `min_length`."""
-    is_ours = directory is not None and directory.notes().is_ours("decode.max_length")
-    return above_minimum(decode, pretrained) if is_ours else decode
+@dataclasses.dataclass(frozen=True)
+class Loaded:
+    summarizer: Summarizer
+    pretrained: Pretrained
+    task: "Task | None" = None  # where TensorFlow runs the model
+    directory: RunDirectory | None = None
+    step: int | None = None
+
+
+def inherited_columns(overrides: Sequence[str]) -> list[str]:
+    """Columns that a model stored are only tried first. Those that were just typed must be there."""
+    typed = {assignment.partition("=")[0].strip() for assignment in overrides}
+    return [key for key in COLUMN_KEYS if f"data.{key}" not in typed]
 
 
 def open_checkpoint(
     directory: RunDirectory, checkpoint: str | int = "best", overrides: Sequence[str] = ()
-) -> tuple["Task", int]:
-    """The task, and the step of its weights."""
-    config, pretrained = override(directory.config(), overrides), directory.backbone()
-    check_same_shape(directory.config().model, config.model, str(directory.path))
-    if config.decode.max_length == directory.config().decode.max_length:
-        config = dataclasses.replace(config, decode=with_room(config.decode, directory, pretrained))
+) -> Loaded:
+    stored, pretrained, notes = directory.config(), directory.backbone(), directory.notes()
+    config = override(stored, overrides)
+    check_same_shape(stored.model, config.model, str(directory.path))
+    ours = notes.ours() if config.decode.max_length == stored.decode.max_length else ()
     start_tensorflow()
     from tf_summarizer.decoding.ranking import Ranker
     from tf_summarizer.models.roles import named_weights
     from tf_summarizer.training.checkpoints import load_weights
 
     with directory.using_assets():
-        task = make_task(config, pretrained)
-    if (ranker := directory.notes().ranker) is not None:
-        task.use_ranker(Ranker(**ranker))
-    return task, load_weights(directory.path, checkpoint, named_weights(task.model), directory.rescored())
+        task = make_task(settle(config, pretrained, ours=ours)[0], pretrained)
+    step = load_weights(directory.path, checkpoint, named_weights(task.model), directory.rescored())
+    ranker = None if notes.ranker is None else Ranker(**notes.ranker)
+    return Loaded(
+        dataclasses.replace(make_summarizer(task), ranker=ranker), pretrained, task, directory, step
+    )
+
+
+def is_int8(folder: str | os.PathLike) -> bool:
+    return os.path.isfile(os.path.join(folder, SETTINGS))
 
 
 def published_config(name: str) -> Config:
-    """The family that suits this model, with its defaults."""
-    family = "CausalLM" if kind_of(name) in ("causal", "decoder") else "Seq2Seq"
-    return Config(model=FAMILIES[family](pretrained=name))
+    """How a model that is no run is asked: as its export says, or else as its family's defaults do."""
+    if is_int8(name):
+        try:
+            return from_stored(json.loads(Path(name, SETTINGS).read_bytes())["config"], name)
+        except (ValueError, KeyError, TypeError) as error:
+            raise InputError(f"{Path(name, SETTINGS)} cannot be read ({error}). Export it again.") from error
+    notes, family = export_notes(name), CausalLM if kind_of(name) in ("causal", "decoder") else Seq2Seq
+    config = from_stored(notes["config"], name) if "config" in notes else Config()
+    return dataclasses.replace(config, model=family(pretrained=name))
 
 
-def open_published(name: str, overrides: Sequence[str] = ()) -> "Task":
-    config = published_config(name)
-    spec, wanted = spec_of(config.model), override(config, overrides).model
-    if (spec_of(wanted).name, wanted.pretrained) != (spec.name, name):
+def _open_int8(folder: Path, config: Config) -> Loaded:
+    pretrained = dataclasses.replace(Pretrained.load(folder / TOKENIZER), label=str(folder))
+    config, spec = settle(config, pretrained)[0], spec_of(config.model)
+    check_decode(config.decode, pretrained.is_causal)
+    engine = CTranslate2Engine(folder, pretrained, spec.special_tokens(pretrained))
+    prompter = spec.prompter(pretrained, config.data.max_source_length or 0)
+    return Loaded(Summarizer(config, prompter, engine, pretrained.stats), pretrained)
+
+
+def open_published(name: str, overrides: Sequence[str] = ()) -> Loaded:
+    own = published_config(name)
+    config = override(own, overrides)
+    if is_int8(name):
+        return _open_int8(Path(name), config)
+    if (type(config.model), config.model.pretrained) != (type(own.model), name):
         raise InputError(
             f"{name} is no run, and only a model that already writes works without training. Leave model and "
             "model.pretrained unset, or train first."
         )
-    pretrained = spec.backbone(config)
-    limit = spec.longest_source(pretrained)
-    data = Data(max_source_length=limit, max_target_length=min(limit, config.data.max_target_length))
+    pretrained = spec_of(config.model).backbone()
+    config, _ = settle(config, pretrained)
     start_tensorflow()
     from tf_summarizer.fitting.first_weights import initialize
 
-    task = make_task(override(dataclasses.replace(config, data=data), overrides), pretrained)
+    task = make_task(config, pretrained)
     initialize(task)
-    return task
+    return Loaded(make_summarizer(task), pretrained, task)

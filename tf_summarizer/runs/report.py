@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tf_summarizer.config import Config
+from tf_summarizer.config.plain import flatten, shareable
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.sentences import extractable_sentences
 from tf_summarizer.display import markup
@@ -17,7 +18,7 @@ from tf_summarizer.evaluation.rouge import words
 from tf_summarizer.evaluation.scoring import Evaluation
 from tf_summarizer.fitting.run_directory import RunDirectory
 from tf_summarizer.results import Result
-from tf_summarizer.runtime.privacy import without_passwords
+from tf_summarizer.runtime.privacy import as_private_as, without_passwords
 from tf_summarizer.runtime.storage import local_path, replace_file
 
 
@@ -30,13 +31,9 @@ def checked_page(name: str | os.PathLike) -> Path:
     return out
 
 
-def page_path(run: Path | None, out: str | os.PathLike | None) -> Path:
-    if run is None:
-        raise InputError("A pretrained model has no run to report on. Give a run directory.")
-    return checked_page(run / "report.html" if out is None else out)
-
-
-def stored_results(directory: RunDirectory, config: Config, step: int | None) -> list[Result] | None:
+def stored_results(
+    directory: RunDirectory, config: Config, step: int | None, records: Sequence[Record]
+) -> list[Result] | None:
     """The monitor's results for this step, if the model would write them again."""
     stored, decode = directory.config(), config.decode
     is_same = (config.model, config.data, config.monitor) == (stored.model, stored.data, stored.monitor)
@@ -46,7 +43,8 @@ def stored_results(directory: RunDirectory, config: Config, step: int | None) ->
     is_current = notes.ranked_with == decode.shaping_text() and (
         not notes.rescored or str(step) in notes.rescored
     )
-    return directory.predictions(f"step-{step}") if is_same and is_plain and is_current else None
+    results = directory.predictions(f"step-{step}") if is_same and is_plain and is_current else None
+    return results if [each.id for each in results or ()] == [record["id"] for record in records] else None
 
 
 def warnings_of(directory: RunDirectory) -> list[str]:
@@ -54,13 +52,6 @@ def warnings_of(directory: RunDirectory) -> list[str]:
     file = directory.path / "train.log"
     text = file.read_text("utf-8", "replace") if file.is_file() else ""
     return list(dict.fromkeys(re.findall(r"(?m)^\S+ \S+ WARNING (.+)", without_passwords(text))))
-
-
-def lengths(rows: Sequence[Mapping[str, Any]]) -> dict[str, list[int]]:
-    return {
-        "references": [len(words(row["references"][0])) for row in rows],
-        "outputs": [len(words(row["summary"])) for row in rows],
-    }
 
 
 def ranked_rows(records: Sequence[Record], evaluation: Evaluation) -> list[dict[str, Any]]:
@@ -75,13 +66,45 @@ def ranked_rows(records: Sequence[Record], evaluation: Evaluation) -> list[dict[
     return sorted(rows, key=lambda row: -row["rouge1"])
 
 
-def write_report(report: Report, out: Path) -> Path:
-    return write_page(render(report), out)
+def page(
+    directory: RunDirectory,
+    config: Config,
+    about: str,
+    history: Sequence[Mapping[str, Any]],
+    evaluation: Evaluation,
+    rows: Sequence[Mapping[str, Any]],
+    pictures: Mapping[str, Mapping[str, Any]],
+    topics: Sequence[Mapping[str, Any]],
+) -> str:
+    from tf_summarizer.display.plots import plot_history, plot_lengths
+
+    lengths = {
+        "references": [len(words(row["references"][0])) for row in rows],
+        "outputs": [len(words(row["summary"])) for row in rows],
+    }
+    report = Report(
+        title=f"Run {directory.path.resolve().name}",
+        model=about,
+        step=evaluation.settings["step"],
+        history=plot_history(history, list(config.monitor.used_weights())) if history else None,
+        scores_html=evaluation.html(),
+        scores_figure=evaluation.plot() if evaluation.baselines else None,
+        outputs=evaluation.outputs,
+        rows=rows,
+        warnings=warnings_of(directory),
+        lengths=plot_lengths(lengths),
+        pictures=pictures,
+        topics=topics,
+        config=flatten(shareable(config)),
+    )
+    return render(report)
 
 
-def write_page(page: str, out: Path) -> Path:
+def write_page(page: str, out: Path, *sources: Any) -> Path:
+    """It is as private as the `sources` of its text."""
     try:
-        replace_file(out, page)
+        with as_private_as(out, *sources):
+            replace_file(out, page)
     except OSError as error:
         raise InputError(
             f"{out} cannot be written ({error.strerror}). Choose another place with --out."

@@ -47,7 +47,7 @@ def umask_for(place: str | os.PathLike, sources: Iterable[Any]) -> int:
     place, umask = Path(place).resolve(), 0
     above = next(folder for folder in (place, *place.parents) if folder.is_dir()).stat()
     group = above.st_gid if above.st_mode & stat.S_ISGID or not hasattr(os, "getegid") else os.getegid()
-    for source in sources:
+    for source in (source for source in sources if source is not None):
         for entry in source if isinstance(source, list | tuple) else [source]:
             files = list(_files_of(os.fspath(entry))) if isinstance(entry, str | os.PathLike) else []
             if not files:
@@ -69,8 +69,8 @@ def with_umask(umask: int) -> Iterator[None]:
 
 
 def as_private_as(place: str | os.PathLike, *sources: Any) -> contextlib.AbstractContextManager:
-    """For all that is written inside. A source that is None is passed over."""
-    return with_umask(umask_for(place, (source for source in sources if source is not None)))
+    """For all that is written inside."""
+    return with_umask(umask_for(place, sources))
 
 
 def restrict(paths: Iterable[Path], umask: int) -> None:

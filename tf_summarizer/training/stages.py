@@ -48,7 +48,7 @@ class Stages:
         self.steps_per_epoch = self._steps_per_epoch(main)
         self._starts = [0, *itertools.accumulate(stage.steps or 0 for stage in earlier)]
         self.main_start = self._starts[-1]
-        self.total_steps = train.max_steps or self.main_start + train.epochs * self.steps_per_epoch
+        self.total_steps = train.max_steps or self.main_start + (train.epochs or 1) * self.steps_per_epoch
         if self.total_steps <= self.main_start:
             raise InputError(
                 f"train.max_steps is {train.max_steps}, but stage one alone takes {self.main_start}. "

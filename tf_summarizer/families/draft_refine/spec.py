@@ -14,7 +14,6 @@ from tf_summarizer.pretrained.random_start import random_start
 class DraftRefineSpec(Spec[DraftRefine]):
     gives = takes = ("encoder",)
     exports = ("savedmodel",)
-    has_attention = True
     has_new_decoder = True
 
     def target_backbone(self, sample: Sequence[Record], source: Pretrained) -> Pretrained | None:
@@ -31,6 +30,9 @@ class DraftRefineSpec(Spec[DraftRefine]):
             return pretrained
         rows = pretrained.target.tokenizer.split([record["summary"] for record in sample])
         return pretrained.with_stats(target_tokens=sorted({token for ids in rows for token in ids}))
+
+    def positions(self, pretrained: Pretrained, source_length: int) -> tuple[int | None, int | None]:
+        return pretrained.max_length, pretrained.writer.max_length
 
     def learning_rate(self, pretrained: Pretrained) -> float:
         return 5e-4 if self.options.is_frozen else super().learning_rate(pretrained)

@@ -11,14 +11,16 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.config import Decode, DraftRefine
+from tf_summarizer.config import DraftRefine
 from tf_summarizer.data.batching import by_length, chunks, pad
 from tf_summarizer.data.cache import CachedExamples, Example, cached
 from tf_summarizer.decoding.rules import Settings, reserved_bias, sample
+from tf_summarizer.decoding.searcher import IDS, PER_ROW
 from tf_summarizer.errors import InputError
 from tf_summarizer.families.draft_refine.model import DraftRefineModel
-from tf_summarizer.families.draft_refine.rewriting import masked_rewriting
-from tf_summarizer.families.generation import IDS, PER_ROW, ByPass, GeneratingTask
+from tf_summarizer.families.generation import GeneratingTask
+from tf_summarizer.families.policy import decoder_objectives
+from tf_summarizer.families.task import with_adapters
 from tf_summarizer.objectives.likelihood import left_to_right
 from tf_summarizer.objectives.outputs import Objective, Outputs, TokenLogits
 from tf_summarizer.pretrained.description import Pretrained
@@ -48,15 +50,14 @@ class DraftRefineTask(GeneratingTask[DraftRefine, DraftRefineModel]):
             raise InputError(
                 "Tokens cannot be copied between two different vocabularies. Set model.copy=false."
             )
-        second = None if target is None else self._architecture(target)
-        return DraftRefineModel(self._architecture(self.pretrained), second, self.options, tokenizer.mask)
+        second = None if target is None else with_adapters(target, self.options)
+        return DraftRefineModel(
+            with_adapters(self.pretrained, self.options), second, self.options, tokenizer.mask
+        )
 
     def backbones(self) -> list[tuple[Any, Pretrained]]:
         target = self.pretrained.target
         return [(self.model.encoder, self.pretrained), *([(self.model.writer, target)] if target else [])]
-
-    def _target_positions(self) -> int:
-        return self.model.writer.max_length
 
     def derive_weights(self) -> None:
         if self.options.decoder_from_encoder:
@@ -112,7 +113,7 @@ class DraftRefineTask(GeneratingTask[DraftRefine, DraftRefineModel]):
             logits = model.logits(reading, model.refine(reading, target, positions, ctx), ctx) + reserved
             choices = []
             for stream in range(1, self.options.policy_samples + 1):
-                draws = uniform_by_row(seeds, self.config.data.max_target_length, stream)
+                draws = uniform_by_row(seeds, self.target_length, stream)
                 draws = tf.gather(draws, tf.minimum(positions, tf.shape(draws)[1] - 1), batch_dims=1)
                 choices.append(
                     sample(
@@ -142,7 +143,7 @@ class DraftRefineTask(GeneratingTask[DraftRefine, DraftRefineModel]):
             width if self.options.refine_samples is None else tf.minimum(self.options.refine_samples, width)
         )
         # The draws have one width for all batches, so an example's sample does not depend on its padding.
-        draws = uniform_by_row(batch["seed"], self.config.data.max_target_length)
+        draws = uniform_by_row(batch["seed"], self.target_length)
         with on_host():
             draws = tf.gather(draws, tf.minimum(tf.range(width), tf.shape(draws)[1] - 1), axis=1)
             positions = tf.math.top_k(tf.where(real, draws, -1.0), wanted).indices + 1
@@ -179,29 +180,5 @@ class DraftRefineTask(GeneratingTask[DraftRefine, DraftRefineModel]):
         def propose(rows: dict[str, np.ndarray]) -> list[tf.Tensor]:
             return self._fill_in(rows["source"], rows["target"], rows["seed"])
 
-        refining = self._decoder_objectives(training, propose, "refiner", "refine_")
+        refining = decoder_objectives(self, training, propose, "refiner", "refine_")
         return super().objectives(training) + (refining if self.options.refine else [])
-
-    def rewrite(self, source: Any, tokens: Any, decode: Decode) -> ByPass:
-        if not self.options.refine:
-            return {"summary": tokens}
-        if decode.refine_margin == 1:  # no probability can exceed another by more than 1
-            return {"draft": tokens, "refine": tokens}
-        return {"draft": tokens, "refine": self._refine(source, tokens, decode.refine_margin)}
-
-    @functools.cached_property
-    def _refine(self) -> Callable[..., tf.Tensor]:
-        return masked_rewriting(self.model, self.special_tokens)
-
-    def _attention(self, source: np.ndarray, texts: ByPass) -> ByPass:
-        model, ctx = self.model, Context()
-        reading = model.read(tf.constant(source), ctx)
-        maps = {}
-        for stage, text in texts.items():
-            if stage == "refine":
-                positions = np.tile(np.arange(1, text.shape[1], dtype=np.int32), (len(text), 1))
-                decoded = model.refine(reading, tf.constant(text), tf.constant(positions), ctx)
-            else:
-                decoded = model.draft(reading, tf.constant(text[:, :-1]), ctx)
-            maps[stage] = model.attention(reading, decoded, ctx).numpy()
-        return maps

@@ -13,7 +13,6 @@ from tf_summarizer.pretrained.description import Pretrained
 class ExtractiveSpec(Spec[Extractive]):
     gives = takes = ("encoder",)
     exports = ("savedmodel",)
-    writes_text = False
     marks_sentences = True
 
     def fitted_to_data(
@@ -21,6 +20,9 @@ class ExtractiveSpec(Spec[Extractive]):
     ) -> Pretrained:
         pretrained = super().fitted_to_data(pretrained, config, sample, records)
         return pretrained.with_stats(sentences=usual_sentence_count(sample, config.data.language))
+
+    def positions(self, pretrained: Pretrained, source_length: int) -> tuple[int | None, int | None]:
+        return pretrained.max_length, None
 
     def decode_defaults(self, pretrained: Pretrained) -> dict[str, Any]:
         count = pretrained.stats.sentences

@@ -1,40 +1,34 @@
 """BertSum: learn to choose the sentences that an oracle would."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.config import Decode, Extractive
-from tf_summarizer.data.batching import by_length, chunks, pad
+from tf_summarizer.config import Extractive
 from tf_summarizer.data.cache import Example
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.sentences import extractable_sentences
-from tf_summarizer.decoding.selection import select, windows
 from tf_summarizer.errors import InputError
 from tf_summarizer.evaluation.oracle import oracle_steps
 from tf_summarizer.evaluation.rouge import words
 from tf_summarizer.families.extractive.model import OVERLAPS, ExtractiveModel
-from tf_summarizer.families.task import Task
+from tf_summarizer.families.spec import check_markers
+from tf_summarizer.families.task import Task, with_adapters
 from tf_summarizer.objectives.likelihood import count_rows, count_tokens
 from tf_summarizer.objectives.outputs import Objective, Outputs
 from tf_summarizer.pretrained.description import Pretrained
-from tf_summarizer.results import OnProgress, Result
-from tf_summarizer.runtime.console import log, progress_bar
+from tf_summarizer.runtime.console import log
 from tf_summarizer.runtime.context import Context, uniform_by_row
 from tf_summarizer.training.loss import Batch, Term
-from tf_summarizer.training.spreading import on_replicas
 
 _SHARPNESS = 20  # of the softmax over gains scaled to between 0 and 1, as in NeuSum (Zhou et al. 2018)
-_DOCUMENTS_AT_ONCE = 128
-_TOKENS_AT_ONCE = 2048
 
 
 @dataclasses.dataclass(frozen=True)
-class _Document:
+class Document:
     sentences: list[str]
     rows: list[np.ndarray]  # each sentence's ids between markers, cut to half a window
     tokens: list[int]  # each sentence's uncut length, without markers
@@ -44,19 +38,21 @@ class _Document:
 class ExtractiveTask(Task[Extractive, ExtractiveModel]):
     """An example has `source` ids and each sentence's `labels`, or for the iterative head its `steps`."""
 
+    depends_on_source = False  # labels belong to their own sentences, so its positions are tested instead
     _has_warned = False
 
     def build(self) -> ExtractiveModel:
-        self._check_markers()
-        if self.config.data.max_source_length < 8:
+        check_markers(self.pretrained)
+        if self.source_length < 8:
             raise InputError("Extractive needs a data.max_source_length of at least 8. Raise it.")
-        self._choosers: dict[int, Callable[..., Any]] = {}
-        return ExtractiveModel(self._architecture(self.pretrained), self.options, self.tokenizer.opening[0])
+        return ExtractiveModel(
+            with_adapters(self.pretrained, self.options), self.options, self.tokenizer.opening[0]
+        )
 
     def backbones(self) -> list[tuple[Any, Pretrained]]:
         return [(self.model.encoder, self.pretrained)]
 
-    def _document(self, record: Record) -> _Document:
+    def document(self, record: Record) -> Document:
         sentences, was_cut = extractable_sentences(record, self.config.data.language)
         if was_cut and not self._has_warned:
             self._has_warned = True
@@ -64,7 +60,7 @@ class ExtractiveTask(Task[Extractive, ExtractiveModel]):
                 "Some text has no sentence ends, so it was cut into pieces of up to 200 characters. "
                 "Punctuate it, or put each sentence on a line."
             )
-        limit = self.config.data.max_source_length
+        limit = self.source_length
         opening, closing, split = (
             self.tokenizer.opening[0],
             self.tokenizer.closing[-1],
@@ -72,19 +68,7 @@ class ExtractiveTask(Task[Extractive, ExtractiveModel]):
         )
         rows = [np.array([opening, *ids[: limit // 2 - 2], closing], np.int32) for ids in split]
         fitting = int((np.cumsum([len(row) for row in rows]) <= limit).sum())
-        return _Document(sentences, rows, [len(ids) for ids in split], fitting)
-
-    # Training
-
-    def encoding_key(self) -> list[Any]:
-        options = self.options
-        return [
-            *super().encoding_key(),
-            options.head == "iterative",
-            options.own_labels,
-            self.config.decode.num_sentences,
-            self.config.data.language,
-        ]
+        return Document(sentences, rows, [len(ids) for ids in split], fitting)
 
     def _gains(self, record: Record, sentences: Sequence[str]) -> list[list[float]]:
         """For each sentence to choose, in turn, what each would gain. Only those that fit are on offer."""
@@ -102,7 +86,7 @@ class ExtractiveTask(Task[Extractive, ExtractiveModel]):
     def encode(self, records: Sequence[Record]) -> list[Example]:
         examples = []
         for record in records:
-            document = self._document(record)
+            document = self.document(record)
             sentences = document.sentences[: document.fitting]
             gains, example = (
                 self._gains(record, sentences),
@@ -154,133 +138,13 @@ class ExtractiveTask(Task[Extractive, ExtractiveModel]):
         right = tf.cast((top > 0) & (top >= tf.reduce_max(wanted, 1)), tf.float32)
         return {"selection": loss, "accuracy": Term(tf.reduce_sum(right), "examples", None)}
 
-    # Choosing
-
-    @functools.cached_property
-    def read(self) -> Callable[[Any], tf.Tensor]:
-        """Windows [B, S] to their sentences' vectors [B, N, D]."""
-        ids = tf.TensorSpec([None, None], tf.int32)
-        return tf.function(
-            lambda source: self.model.read(source, Context())[0], autograph=False
-        ).get_concrete_function(ids)
-
-    def chooser(self, decode: Decode) -> Callable[..., tuple[tf.Tensor, tf.Tensor]]:
-        """One document's (vectors [N, D], words, words in each sentence, count) to indices and scores [N]."""
-        model, ctx, blocked = self.model, Context(), decode.no_repeat_ngram_size or 0
-
-        def choose(
-            vectors: tf.Tensor, flat_words: tf.Tensor, lengths: tf.Tensor, count: tf.Tensor
-        ) -> tuple[tf.Tensor, tf.Tensor]:
-            first, iterative = model.logits(vectors[None], ctx)[0], self.options.head == "iterative"
-
-            def rescore(chosen: tf.Tensor, overlaps: tf.Tensor) -> tf.Tensor:
-                return (
-                    model.logits(vectors[None], ctx, chosen[None], overlaps[None])[0] if iterative else first
-                )
-
-            by_sentence = tf.RaggedTensor.from_row_lengths(flat_words, lengths, validate=False)
-            return select(rescore, by_sentence, count, blocked, OVERLAPS), tf.nn.softmax(
-                first
-            ) if iterative else tf.sigmoid(first)
-
-        if blocked not in self._choosers:
-            specs = [
-                ([None, model.width], tf.float32),
-                ([None], tf.string),
-                ([None], tf.int64),
-                ([], tf.int32),
-            ]
-            self._choosers[blocked] = tf.function(
-                choose, input_signature=[tf.TensorSpec(*spec) for spec in specs], autograph=False
-            )
-        return self._choosers[blocked]
-
-    def _windows(self, document: _Document, decode: Decode) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Each window's ids, and which of its sentences it speaks for."""
-        if document.fitting == len(document.rows) or decode.long_documents == "truncate":
-            yield np.concatenate(document.rows[: document.fitting]), np.arange(document.fitting)
-            return
-        lengths = tf.constant([len(row) for row in document.rows])
-        firsts, lasts, owners = (
-            each.numpy() for each in windows(lengths, self.config.data.max_source_length)
-        )
-        for number, (first, last) in enumerate(zip(firsts, lasts, strict=True)):
-            yield np.concatenate(document.rows[first:last]), np.flatnonzero(owners[first:last] == number)
-
-    def generate(
-        self, records: Sequence[Record], decode: Decode, on_progress: OnProgress, attention: bool
-    ) -> list[Result]:
-        results = []
-        for chunk in chunks(records, _DOCUMENTS_AT_ONCE):
-            documents = [self._document(record) for record in chunk]
-            for record, document, vectors in zip(
-                chunk, documents, self._vectors(documents, decode, on_progress), strict=True
-            ):
-                results.append(self._result(record["id"], document, vectors, decode))
-            on_progress(len(chunk))
-        return results
-
-    def _vectors(
-        self, documents: Sequence[_Document], decode: Decode, on_progress: OnProgress
-    ) -> list[np.ndarray]:
-        """For each document, the vectors [N, D] of the sentences that are read."""
-        spans = [
-            (owner, *window) for owner, each in enumerate(documents) for window in self._windows(each, decode)
-        ]
-        batches = by_length([len(span[1]) for span in spans], decode.batch_size, _TOKENS_AT_ONCE)
-        found: dict[int, np.ndarray] = {}
-        read = self.read
-        with progress_bar(
-            "Long documents", len(spans), unit="window", disable=len(spans) == len(documents)
-        ) as bar:
-            for indices, vectors in on_replicas(
-                lambda batch: read(pad([spans[index][1] for index in batch])),
-                batches,
-                self.config.train.replicas,
-            ):
-                found |= {
-                    index: rows[spans[index][2]] for index, rows in zip(indices, vectors.numpy(), strict=True)
-                }
-                bar.update(len(indices))
-                on_progress(0)
-        parts: list[list[np.ndarray]] = [[] for _ in documents]
-        for index, span in enumerate(spans):
-            parts[span[0]].append(found[index])
-        return [np.concatenate(own) for own in parts]
-
-    def _result(self, identity: str, document: _Document, vectors: np.ndarray, decode: Decode) -> Result:
-        count = len(vectors)
-        split = [words(sentence, stem=False) for sentence in document.sentences[:count]]
-        flat, lengths = (
-            tf.constant([word for row in split for word in row], tf.string),
-            np.array(list(map(len, split)), np.int64),
-        )
-        indices, scores = (
-            each.numpy().tolist()
-            for each in self.chooser(decode)(vectors, flat, lengths, np.int32(decode.num_sentences or 1))
-        )
-        sentences = [document.sentences[index] for index in indices]
-        return Result(
-            id=identity,
-            summary="\n".join(sentences),
-            stop_reason="end",
-            unread_tokens=sum(document.tokens) - sum(len(row) - 2 for row in document.rows[:count]),
-            sentences=sentences,
-            indices=indices,
-            sentence_scores=[round(score, 6) for score in scores]
-            + [None] * (len(document.sentences) - count),
-        )
-
     def perfect_output(self, record: Record) -> str | None:
-        document = self._document(record)
+        document = self.document(record)
         indices = sorted(
             np.argmax(row) for row in self._gains(record, document.sentences[: document.fitting])
         )
         is_a_choice = len(indices) == self.config.decode.num_sentences and len(indices) < document.fitting
         return "\n".join(document.sentences[index] for index in indices) if is_a_choice else None
-
-    def with_source_of(self, other: Record, record: Record) -> None:
-        """Labels belong to their own sentences. The test of positions stands in for this one."""
 
     def warnings(self, metrics: Mapping[str, float]) -> list[str]:
         if metrics.get("same_positions", 0) < 0.9:

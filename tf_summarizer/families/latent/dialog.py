@@ -2,17 +2,15 @@
 
 import functools
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.config import Decode, Dialog
+from tf_summarizer.config import Dialog
 from tf_summarizer.data.cache import Example
 from tf_summarizer.data.reading import Record
-from tf_summarizer.data.tokenizer import Encoded
 from tf_summarizer.evaluation.bleu import response_scores
-from tf_summarizer.families.generation import seed_of
 from tf_summarizer.families.latent.model import SpaceFusion
 from tf_summarizer.families.latent.task import LatentTask
 from tf_summarizer.objectives.gaussian import draw
@@ -40,6 +38,8 @@ def spread(latents: tf.Tensor, real: tf.Tensor, limit: float) -> tf.Tensor:
 class DialogTask(LatentTask[Dialog, SpaceFusion]):
     """Besides `source` and `target`, an example has `response`: the target in the encoder's tokens."""
 
+    depends_on_source = False  # its loss also encodes the response, so `measure` has a test of its own
+
     def build(self) -> SpaceFusion:
         encoder, decoder = self._architectures()
         if self.options.push_weight and self.config.train.batch_size == 1:
@@ -52,22 +52,8 @@ class DialogTask(LatentTask[Dialog, SpaceFusion]):
     def derive_weights(self) -> None:
         self.model.copy_top_layers()
 
-    def _sources(self, records: Sequence[Record]) -> list[Encoded]:
-        """Join the turns with [SEP]. Truncation drops the oldest tokens, and keeps the opening [CLS]."""
-        tokenizer, room = self.tokenizer, self.config.data.max_source_length - 1
-        sources, separator = [], tokenizer.closing[-1]
-        for record in records:
-            ids = [
-                token
-                for turn in tokenizer.split(record["document"].split("\n"))
-                for token in (*turn, separator)
-            ]
-            unread = sum(token != separator for token in ids[:-room])
-            sources.append(Encoded(np.array([tokenizer.opening[0], *ids[-room:]], np.int32), unread))
-        return sources
-
     def encode(self, records: Sequence[Record]) -> list[Example]:
-        limit = min(self.config.data.max_target_length, self.model.encoder.max_length)
+        limit = min(self.target_length, self.model.encoder.max_length)
         responses = self.tokenizer.encode([record["summary"] for record in records], limit)
         return [
             example | {"response": response.ids}
@@ -104,41 +90,11 @@ class DialogTask(LatentTask[Dialog, SpaceFusion]):
             terms["push"] = Term(push, "examples", -options.beta * options.push_weight)
         return terms
 
-    def with_source_of(self, other: Record, record: Record) -> None:
-        """Skip the swapped-source test, as the loss also encodes the response. `measure` has its own."""
-
-    def _write(
-        self, records: Sequence[Record], decode: Decode, on_progress: OnProgress, attention: bool
-    ) -> Iterator[tuple[int, Result]]:
-        sources, (mean, log_variance) = self._sources(records), self.posteriors(records)
-        samples = decode.samples
-        count = decode.num_responses if samples else 1
-        randoms = [np.random.RandomState(seed_of(source.ids, decode.seed)) for source in sources]
-        seeds = [int(seed) for random in randoms for seed in random.randint(2**31, size=count)]
-        noise = np.stack([random.standard_normal((count, mean.shape[1])) for random in randoms])
-        latents = mean[:, None] + np.exp(log_variance / 2)[:, None] * noise * (
-            samples and not self.options.deterministic
-        )
-        written = self.write_from(latents.reshape(-1, mean.shape[1]), decode, on_progress, seeds)
-        for index, record in enumerate(records):
-            texts, capped = zip(*(next(written) for _ in range(count)), strict=True)
-            yield (
-                index,
-                Result(
-                    id=record["id"],
-                    summary=texts[0],
-                    stop_reason="max_length" if capped[0] else "end",
-                    unread_tokens=sources[index].unread,
-                    responses=list(texts),
-                ),
-            )
-            on_progress(1)
-
     def measure(
         self, records: Sequence[Record], results: Sequence[Result], on_progress: OnProgress
     ) -> dict[str, float]:
         """Response scores, and the loss per token when decoding from a context's mean latent."""
-        mean, targets = self.posteriors(records)[0], self._targets(records)
+        mean, targets = self.posteriors(records)[0], self.targets(records)
         tokens = sum(len(ids) - 1 for ids in targets)
         # Shift by half the data, because nearby rows are often turns of the same dialog.
         contexts = {"response_nll": mean, "shuffled_response_nll": np.roll(mean, len(mean) // 2, 0)}

@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from tf_summarizer.config import Config
 from tf_summarizer.config.generators import AutoencoderOptions
+from tf_summarizer.data.prompts import Prompter
 from tf_summarizer.data.reading import Record
+from tf_summarizer.data.tokenizer import Encoded
 from tf_summarizer.families.spec import EarlierRun, Spec
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.pretrained.fetching import fetch
@@ -19,6 +23,9 @@ class _AutoencoderSpec(Spec[AutoencoderOptions]):
         if self.options.size is not None:
             return random_start("gpt2", self.options.size, sample, "summary")
         return fetch(self.options.decoder, "decoder", "model.decoder")
+
+    def positions(self, pretrained: Pretrained, source_length: int) -> tuple[int | None, int | None]:
+        return pretrained.max_length, pretrained.writer.max_length - 1  # the latent takes one
 
     def inherit(self, part: str, earlier: EarlierRun, config: Config, sample: Sequence[Record]) -> Pretrained:
         if part == "autoencoder":
@@ -38,6 +45,22 @@ class VAESpec(_AutoencoderSpec):
         return {"no_repeat_ngram_size": 3}
 
 
+class _TurnPrompter(Prompter):
+    """Joins the turns with [SEP]. The oldest tokens are cut off, and the opening [CLS] stays."""
+
+    def encode(self, texts: Sequence[str]) -> list[Encoded]:
+        tokenizer, room, sources = self.tokenizer, self.limit - 1, []
+        separator = tokenizer.closing[-1]
+        for text in texts:
+            ids = [token for turn in tokenizer.split(text.split("\n")) for token in (*turn, separator)]
+            unread = sum(token != separator for token in ids[:-room])
+            sources.append(Encoded(np.array([tokenizer.opening[0], *ids[-room:]], np.int32), unread))
+        return sources
+
+
 class DialogSpec(_AutoencoderSpec):
+    def prompter(self, pretrained: Pretrained, limit: int) -> Prompter:
+        return _TurnPrompter(pretrained.tokenizer, limit)
+
     def decode_defaults(self, pretrained: Pretrained) -> dict[str, Any]:
         return {"top_p": 0.9}

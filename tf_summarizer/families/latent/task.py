@@ -1,18 +1,20 @@
-"""What VAE and Dialog share: a text's loss under a latent, and text from a latent."""
+"""What VAE and Dialog share: a text's posterior, and its loss under a latent."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.config import Decode
 from tf_summarizer.config.generators import AutoencoderOptions
-from tf_summarizer.data.batching import by_length, chunks, pad
+from tf_summarizer.data.batching import by_length, pad
 from tf_summarizer.data.reading import Record
-from tf_summarizer.families.generation import IDS, GeneratingTask, seed_of
+from tf_summarizer.decoding.searcher import IDS
+from tf_summarizer.families.generation import GeneratingTask
 from tf_summarizer.families.latent.model import Autoencoder
+from tf_summarizer.families.spec import check_markers
+from tf_summarizer.families.task import with_adapters
 from tf_summarizer.objectives.likelihood import (
     is_right,
     left_to_right,
@@ -24,7 +26,6 @@ from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.results import OnProgress
 from tf_summarizer.runtime.context import Context
 from tf_summarizer.training.loss import Batch, Term
-from tf_summarizer.training.spreading import on_replicas
 
 _TOKENS_AT_ONCE = 1024
 Options = TypeVar("Options", bound=AutoencoderOptions)
@@ -33,19 +34,14 @@ Model = TypeVar("Model", bound=Autoencoder)
 
 class LatentTask(GeneratingTask[Options, Model]):
     def _architectures(self) -> list[dict[str, Any]]:
-        self._check_markers()
+        check_markers(self.pretrained)
+        self.search_inputs = tf.TensorSpec([None, self.options.latent_size], tf.float32)
         assert self.pretrained.target is not None
-        return [self._architecture(each) for each in (self.pretrained, self.pretrained.target)]
+        return [with_adapters(each, self.options) for each in (self.pretrained, self.pretrained.target)]
 
     def backbones(self) -> list[tuple[Any, Pretrained]]:
         assert self.pretrained.target is not None
         return [(self.model.encoder, self.pretrained), (self.model.decoder, self.pretrained.target)]
-
-    def _target_positions(self) -> int:
-        return self.model.decoder.max_length
-
-    def _search_input(self) -> tf.TensorSpec:
-        return tf.TensorSpec([None, self.options.latent_size], tf.float32)
 
     def _decoder(self, latent: tf.Tensor) -> TeacherForcing:
         """Predictions for texts [B, T] under their latents [B, Z]."""
@@ -88,11 +84,11 @@ class LatentTask(GeneratingTask[Options, Model]):
             logits, labels, rows, _ = self._decoder(latent)(target, Context())
             return tf.math.unsorted_segment_sum(token_nll(logits, labels), rows, tf.shape(target)[0])
 
-        return tf.function(losses, input_signature=[self._search_input(), IDS], autograph=False)
+        return tf.function(losses, input_signature=[self.search_inputs, IDS], autograph=False)
 
     def posteriors(self, records: Sequence[Record]) -> tuple[np.ndarray, np.ndarray]:
         """The inputs' means and log-variances, each [N, Z]."""
-        sources = [source.ids for source in self._sources(records)]
+        sources = [prompt.ids for prompt in self.prompter.prompts(records)]
         found = np.zeros((2, len(sources), self.options.latent_size), np.float32)
         for indices in by_length(list(map(len, sources)), _TOKENS_AT_ONCE, _TOKENS_AT_ONCE):
             found[:, indices] = self._posterior(pad([sources[index] for index in indices]))
@@ -109,22 +105,3 @@ class LatentTask(GeneratingTask[Options, Model]):
             )
             on_progress(0)
         return losses
-
-    def write_from(
-        self, latents: np.ndarray, decode: Decode, on_progress: OnProgress, seeds: Sequence[int] | None = None
-    ) -> Iterator[tuple[str, bool]]:
-        """For each latent [N, Z], in order, a text and whether the length limit ended it."""
-        latents, search = latents.astype(np.float32), self.search(decode)
-        all_seeds = np.array(seeds or [seed_of(latent, decode.seed) for latent in latents], np.int32)
-        batches = chunks(range(len(latents)), decode.batch_size)
-        for _, found in on_replicas(
-            lambda rows: search(latents[rows], np.zeros(len(rows), np.int32), all_seeds[rows]),
-            batches,
-            self.config.train.replicas,
-        ):
-            yield from zip(
-                map(self.target_tokenizer.decode, found.tokens.numpy()),
-                found.capped.numpy().tolist(),
-                strict=True,
-            )
-            on_progress(0)

@@ -1,14 +1,13 @@
 """The Optimus VAE (Li et al. 2020)."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.config import VAE, Decode
+from tf_summarizer.config import VAE
 from tf_summarizer.data.reading import Record
 from tf_summarizer.errors import InputError
-from tf_summarizer.families.generation import seed_of
 from tf_summarizer.families.latent import estimators
 from tf_summarizer.families.latent.model import Autoencoder
 from tf_summarizer.families.latent.task import LatentTask
@@ -40,7 +39,7 @@ class VAETask(LatentTask[VAE, Autoencoder]):
         if not options.deterministic:
             batch = batch | {"noise": normal_by_row(batch["seed"], options.latent_size, stream=1)}
         if ctx.training and options.mask_rate:
-            draws = uniform_by_row(batch["seed"], self.config.data.max_source_length, stream=2)
+            draws = uniform_by_row(batch["seed"], self.source_length, stream=2)
             draws = tf.gather(
                 draws, tf.minimum(tf.range(tf.shape(source)[1]), tf.shape(draws)[1] - 1), axis=1
             )
@@ -73,35 +72,12 @@ class VAETask(LatentTask[VAE, Autoencoder]):
             logged_beta,
         ]
 
-    def _write(
-        self, records: Sequence[Record], decode: Decode, on_progress: OnProgress, attention: bool
-    ) -> Iterator[tuple[int, Result]]:
-        sources = self._sources(records)
-        texts = self.write_from(
-            self.posteriors(records)[0],
-            decode,
-            on_progress,
-            [seed_of(source.ids, decode.seed) for source in sources],
-        )
-        for index, (text, capped) in enumerate(texts):
-            reason = "max_length" if capped else "end"
-            yield (
-                index,
-                Result(
-                    id=records[index]["id"],
-                    summary=text,
-                    stop_reason=reason,
-                    unread_tokens=sources[index].unread,
-                ),
-            )
-            on_progress(1)
-
     def measure(
         self, records: Sequence[Record], results: Sequence[Result], on_progress: OnProgress
     ) -> dict[str, float]:
         (mean, log_variance), targets, options = (
             self.posteriors(records),
-            self._targets(records),
+            self.targets(records),
             self.options,
         )
         count, samples = len(records), options.importance_samples

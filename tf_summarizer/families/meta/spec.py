@@ -14,8 +14,6 @@ from tf_summarizer.pretrained.description import Pretrained
 
 
 class MetaSpec(Spec[Meta]):
-    has_attention = True
-
     def _inner_options(self, earlier: dict[str, Any] | None) -> Family:
         """Those of the run that it started from, or else a plain Seq2Seq's, with Meta's own on top."""
         own = self.options
@@ -39,15 +37,6 @@ class MetaSpec(Spec[Meta]):
 
     def inherit(self, part: str, earlier: EarlierRun, config: Config, sample: Sequence[Record]) -> Pretrained:
         return dataclasses.replace(earlier.backbone, trained=True, wrapped=to_plain(earlier.spec.options))
-
-    def prefix(self, pretrained: Pretrained) -> str:
-        return self.unwrapped(pretrained).prefix(pretrained)
-
-    def learning_rate(self, pretrained: Pretrained) -> float:
-        return self.unwrapped(pretrained).learning_rate(pretrained)
-
-    def decode_defaults(self, pretrained: Pretrained) -> dict[str, Any]:
-        return self.unwrapped(pretrained).decode_defaults(pretrained)
 
     def adaptation(self, train: Train) -> dict[str, Any]:
         """It goes on as its inner loop would, on batches of a support set."""

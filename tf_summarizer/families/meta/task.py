@@ -11,12 +11,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.config import Decode, Meta, PreSumm
+from tf_summarizer.config import Meta, PreSumm
 from tf_summarizer.data.batching import pad
 from tf_summarizer.data.cache import Example
 from tf_summarizer.data.reading import Record
+from tf_summarizer.decoding.searcher import IDS
 from tf_summarizer.errors import InputError
-from tf_summarizer.families.generation import IDS
 from tf_summarizer.families.meta.episodes import Episodes
 from tf_summarizer.families.presumm.task import PreSummTask
 from tf_summarizer.families.seq2seq.task import Seq2SeqTask
@@ -24,7 +24,6 @@ from tf_summarizer.families.task import EvaluationSetup, Task
 from tf_summarizer.objectives.likelihood import count_rows
 from tf_summarizer.objectives.outputs import Objective, Outputs
 from tf_summarizer.pretrained.description import Pretrained
-from tf_summarizer.results import OnProgress, Result
 from tf_summarizer.runtime.context import Context
 from tf_summarizer.training.loss import Batch, Term
 from tf_summarizer.training.stages import Stage
@@ -56,9 +55,6 @@ class MetaTask(Task[Meta, keras.Model]):
     def encode(self, records: Sequence[Record]) -> list[Example]:
         pairs = zip(self._learner.encode(records), records, strict=True)
         return [example | {"corpus": np.array([record.get("corpus", 0)])} for example, record in pairs]
-
-    def encoding_key(self) -> list[Any]:
-        return ["Meta", *self._learner.encoding_key()]
 
     def stages(self, examples: Sequence[Example], lengths: np.ndarray, update_size: int) -> list[Stage]:
         options = self.options
@@ -165,7 +161,10 @@ class MetaTask(Task[Meta, keras.Model]):
         }
 
     def for_evaluation(
-        self, records: Sequence[Record] | None = None, support: Sequence[Record] | None = None
+        self,
+        records: Sequence[Record] | None = None,
+        support: Sequence[Record] | None = None,
+        read: Callable[[Sequence[Record]], Sequence[Record]] = list,
     ) -> EvaluationSetup:
         if records is None:
             return EvaluationSetup(self._learner, [])
@@ -175,7 +174,7 @@ class MetaTask(Task[Meta, keras.Model]):
             raise InputError(
                 f"Meta adapts on at most {_MOST_TO_ADAPT_ON} rows at once, not {len(support):,}. Use adapt."
             )
-        return EvaluationSetup(self._learner, records, functools.partial(self._adapted_to, support))
+        return EvaluationSetup(self._learner, records, functools.partial(self._adapted_to, read(support)))
 
     def _split(self, records: Sequence[Record]) -> tuple[Sequence[Record], Sequence[Record]]:
         """The records to adapt on, and those to score."""
@@ -210,14 +209,6 @@ class MetaTask(Task[Meta, keras.Model]):
         finally:
             for variable, values in zip(variables, kept, strict=True):
                 variable.assign(values)
-
-    def check_decode(self, decode: Decode) -> None:
-        self._learner.check_decode(decode)
-
-    def generate(
-        self, records: Sequence[Record], decode: Decode, on_progress: OnProgress, attention: bool
-    ) -> list[Result]:
-        return self._learner.generate(records, decode, on_progress, attention)
 
     def perfect_output(self, record: Record) -> str | None:
         return self._learner.perfect_output(record)

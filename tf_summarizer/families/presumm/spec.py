@@ -35,7 +35,6 @@ class PreSummSpec(Spec[PreSumm]):
     gives = takes = ("encoder",)
     exports = ("savedmodel",)
     marks_sentences = True
-    has_attention = True
     has_new_decoder = True
 
     def fitted_to_data(
@@ -46,6 +45,9 @@ class PreSummSpec(Spec[PreSumm]):
             return pretrained
         words = _topic_words(pretrained.tokenizer, sample, self.options.topic_words)
         return pretrained.with_stats(topic_words=words)
+
+    def positions(self, pretrained: Pretrained, source_length: int) -> tuple[int | None, int | None]:
+        return pretrained.max_length, None
 
     def decode_defaults(self, pretrained: Pretrained) -> dict[str, Any]:
         return {"beam_size": 5, "length_form": "gnmt", "length_penalty": 0.95, "no_repeat_ngram_size": 3}

@@ -10,12 +10,11 @@ import tensorflow as tf
 
 from tf_summarizer.config import PreSumm
 from tf_summarizer.data.cache import Example
-from tf_summarizer.data.reading import Record
-from tf_summarizer.data.sentences import split_roughly
-from tf_summarizer.data.tokenizer import Encoded
-from tf_summarizer.families.generation import ByPass, GeneratingTask
+from tf_summarizer.families.generation import GeneratingTask
 from tf_summarizer.families.presumm.model import PreSummModel
 from tf_summarizer.families.presumm.topic_loss import TopicLoss
+from tf_summarizer.families.spec import check_markers
+from tf_summarizer.families.task import with_adapters
 from tf_summarizer.objectives.likelihood import left_to_right
 from tf_summarizer.objectives.outputs import Objective, Outputs
 from tf_summarizer.pretrained.description import Pretrained
@@ -34,42 +33,19 @@ _COLLAPSED_KL = 1.0  # nats for each document
 
 class PreSummTask(GeneratingTask[PreSumm, PreSummModel]):
     def build(self) -> PreSummModel:
-        self._check_markers()
+        check_markers(self.pretrained)
         words = self.pretrained.stats.topic_words or []
         return PreSummModel(
-            self._architecture(self.pretrained), self.options, self.tokenizer.opening[0], words
+            with_adapters(self.pretrained, self.options), self.options, self.tokenizer.opening[0], words
         )
 
     def backbones(self) -> list[tuple[Any, Pretrained]]:
         return [(self.model.encoder, self.pretrained)]
 
-    def _target_positions(self) -> None:
-        return None
-
     def derive_weights(self) -> None:
         self.model.head.table.assign(self.model.encoder.words.table.value)
         if self.model.topics is not None:
             self.model.topics.spread_out()
-
-    def _sources(self, records: Sequence[Record]) -> list[Encoded]:
-        """Wrap each sentence in [CLS] and [SEP]. A truncated source still ends with [SEP]."""
-        (opening, *_), closing, limit = (
-            self.tokenizer.opening,
-            self.tokenizer.closing[-1],
-            self.config.data.max_source_length,
-        )
-        sources = []
-        for record in records:
-            rows = self.tokenizer.split(split_roughly(record["document"]) or [""])
-            ids = [token for row in rows for token in (opening, *row, closing)]
-            unread = sum(token not in (opening, closing) for token in ids[limit - 1 :])
-            kept = ids if len(ids) <= limit else [*ids[: limit - 1], closing]
-            sources.append(Encoded(np.array(kept, np.int32), unread))
-        return sources
-
-    def _count_tokens(self, sentences: Sequence[str]) -> list[int]:
-        counts = super()._count_tokens(sentences)
-        return [count + 2 * len(split_roughly(text)) for count, text in zip(counts, sentences, strict=True)]
 
     @property
     def _topic_loss(self) -> TopicLoss | None:
@@ -122,9 +98,3 @@ class PreSummTask(GeneratingTask[PreSumm, PreSummModel]):
             return []
         ranked = np.argsort(-topics.words(Context()).numpy(), 1)[:, :count]
         return [[self.tokenizer.decode([token]) for token in topics.word_ids[row]] for row in ranked]
-
-    def _attention(self, source: np.ndarray, texts: ByPass) -> ByPass:
-        model, ctx = self.model, Context()
-        reading = model.read(tf.constant(source), ctx)
-        decoded = model.draft(reading, tf.constant(texts["summary"][:, :-1]), ctx)
-        return {"summary": model.attention(reading, decoded, ctx).numpy()}

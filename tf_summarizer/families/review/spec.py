@@ -1,10 +1,14 @@
 """ReviewGenerator's options, and its tables of users and items."""
 
+import dataclasses
 import logging
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import numpy as np
+
 from tf_summarizer.config import Config, ReviewGenerator, Size
+from tf_summarizer.data.prompts import Prompt, Prompter
 from tf_summarizer.data.reading import Record
 from tf_summarizer.errors import InputError
 from tf_summarizer.families.spec import EarlierRun, Spec
@@ -13,6 +17,23 @@ from tf_summarizer.pretrained.fetching import fetch
 from tf_summarizer.pretrained.random_start import random_start
 
 log = logging.getLogger("tf_summarizer")
+
+
+SIDES = ("user", "item")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _IdPrompter(Prompter):
+    """A prompt is the user's and the item's rows in their tables, or -1 for an unknown one."""
+
+    tables: Sequence[dict[str, int]]  # for each of `SIDES`
+
+    def prompts(self, records: Sequence[Record]) -> list[Prompt]:
+        pairs = list(zip(SIDES, self.tables, strict=True))
+        return [
+            Prompt(record, np.array([table.get(record[side], -1) for side, table in pairs], np.int32), 0)
+            for record in records
+        ]
 
 
 class ReviewSpec(Spec[ReviewGenerator]):
@@ -69,6 +90,14 @@ class ReviewSpec(Spec[ReviewGenerator]):
     def inherits_weight(self, part: str, name: str) -> bool:
         is_unused = self.options.conditioning == "none" and name.startswith("decoder.latent.")
         return super().inherits_weight(part, name) and not is_unused
+
+    def prompter(self, pretrained: Pretrained, limit: int) -> Prompter:
+        names = pretrained.stats.users or [], pretrained.stats.items or []
+        tables = [{name: row for row, name in enumerate(own)} for own in names]
+        return _IdPrompter(pretrained.tokenizer, limit, tables=tables)
+
+    def positions(self, pretrained: Pretrained, source_length: int) -> tuple[int | None, int | None]:
+        return None, None if pretrained.architecture["model_type"] == "gru" else pretrained.max_length - 1
 
     def learning_rate(self, pretrained: Pretrained) -> float:
         return 2e-3 if pretrained.architecture["model_type"] == "gru" else 1e-4

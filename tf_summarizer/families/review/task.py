@@ -3,20 +3,20 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.config import Decode, ReviewGenerator
+from tf_summarizer.config import ReviewGenerator
 from tf_summarizer.data.cache import Example
 from tf_summarizer.data.reading import Record
-from tf_summarizer.data.tokenizer import Encoded
 from tf_summarizer.evaluation.bleu import bleu
 from tf_summarizer.families.generation import GeneratingTask
 from tf_summarizer.families.review.model import ReviewModel
 from tf_summarizer.families.review.vectors import StageOne
+from tf_summarizer.families.task import with_adapters
 from tf_summarizer.models.backbones.gpt2 import Gpt2
 from tf_summarizer.models.roles import trainable_groups
 from tf_summarizer.objectives.likelihood import left_to_right
@@ -28,30 +28,17 @@ from tf_summarizer.training.loss import Batch
 from tf_summarizer.training.meter import LossMeter
 from tf_summarizer.training.stages import Stage
 
-_SIDES = ("user", "item")
-
 
 class ReviewTask(GeneratingTask[ReviewGenerator, ReviewModel]):
     """An example's `source` is its user's and its item's rows in the tables, or -1 for an unknown one."""
 
     def build(self) -> ReviewModel:
-        names = self.pretrained.stats.users or [], self.pretrained.stats.items or []
-        self._tables = {
-            side: {name: row for row, name in enumerate(own)} for side, own in zip(_SIDES, names, strict=True)
-        }
-        return ReviewModel(
-            self._architecture(self.pretrained), self.options, *map(len, self._tables.values())
-        )
+        stats, self.depends_on_source = self.pretrained.stats, self.options.conditioning != "none"
+        architecture = with_adapters(self.pretrained, self.options)
+        return ReviewModel(architecture, self.options, len(stats.users or []), len(stats.items or []))
 
     def backbones(self) -> list[tuple[Any, Pretrained]]:
         return [(self.model.decoder, self.pretrained)] if isinstance(self.model.decoder, Gpt2) else []
-
-    def _target_positions(self) -> int | None:
-        return self.model.decoder.max_length if isinstance(self.model.decoder, Gpt2) else None
-
-    def _sources(self, records: Sequence[Record]) -> list[Encoded]:
-        rows = ([self._tables[side].get(record[side], -1) for side in _SIDES] for record in records)
-        return [Encoded(np.array(row, np.int32), 0) for row in rows]
 
     def stages(self, examples: Sequence[Example], lengths: np.ndarray, update_size: int) -> list[Stage]:
         options, groups = self.options, trainable_groups(self.model)
@@ -83,16 +70,6 @@ class ReviewTask(GeneratingTask[ReviewGenerator, ReviewModel]):
             return decoder.logits(tf.gather(decoder.teacher_force(condition, inputs, ctx), places), ctx)
 
         return {"decoder": left_to_right(logits_at)}
-
-    def _write(
-        self, records: Sequence[Record], decode: Decode, on_progress: OnProgress, attention: bool
-    ) -> Iterator[tuple[int, Result]]:
-        for index, result in super()._write(records, decode, on_progress, attention):
-            unknown = [side for side in _SIDES if records[index][side] not in self._tables[side]]
-            yield index, dataclasses.replace(result, unknown=unknown or None)
-
-    def with_source_of(self, other: Record, record: Record) -> Record | None:
-        return None if self.model.vectors is None else super().with_source_of(other, record)
 
     @functools.cached_property
     def _meter(self) -> LossMeter:

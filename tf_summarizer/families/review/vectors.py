@@ -9,7 +9,7 @@ import tensorflow as tf
 from tf_summarizer.config import ReviewGenerator
 from tf_summarizer.data.batching import chunks, pad
 from tf_summarizer.data.cache import Example
-from tf_summarizer.families.generation import IDS
+from tf_summarizer.decoding.searcher import IDS
 from tf_summarizer.models.layers import Dense, Embedding, Layer, Norm
 from tf_summarizer.models.recurrent import Gru, unroll
 from tf_summarizer.models.roles import declare

@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from tf_summarizer.data.reading import Record
-from tf_summarizer.data.sentences import sentences_of
 from tf_summarizer.evaluation.rouge import words
 
 Piece = tuple[str, int]  # a sentence, or part of an overlong one, and its token count
@@ -59,17 +58,6 @@ class Extractor:
     language: str = "en"
     chances: Mapping[str, float] | None = None  # from `summary_chances`
 
-    def shorten(
-        self, record: Record, choose: Callable[[Sequence[Piece]], tuple[str, int]]
-    ) -> tuple[Record, int]:
-        """The record with a document that fits, and the count of tokens that were left unread."""
-        pieces = list(self.pieces(sentences_of(record, self.language)))
-        if total_tokens(pieces) <= self.room:
-            return record, 0
-        text, missed = choose(pieces)
-        kept = {name: value for name, value in record.items() if name not in ("sentences", "labels")}
-        return kept | {"document": text}, missed
-
     def pieces(self, sentences: Sequence[str]) -> Iterator[Piece]:
         """Sentences with their token counts. One that is too long is halved, at a space if possible."""
         for sentence, count in zip(sentences, self.count_tokens(sentences), strict=True):
@@ -85,6 +73,19 @@ class Extractor:
         indices = self._covering(pieces) if mode == "select" else self._central(pieces)
         kept = [pieces[index] for index in sorted(indices)]
         return " ".join(text for text, _ in kept), total_tokens(pieces) - total_tokens(kept)
+
+    def chunks(self, pieces: Sequence[Piece]) -> list[str]:
+        """Texts of similar length that each fit. A very short last one would get filler for a summary."""
+        goal = total_tokens(pieces) / math.ceil(total_tokens(pieces) / self.room)
+        chunks: list[list[str]] = [[]]
+        size = 0
+        for text, count in pieces:
+            if chunks[-1] and (size + count > self.room or size >= goal):
+                chunks.append([])
+                size = 0
+            chunks[-1].append(text)
+            size += count
+        return [" ".join(chunk) for chunk in chunks]
 
     def _central(self, pieces: Sequence[Piece]) -> Iterable[int]:
         scores, left = centrality([text for text, _ in pieces], self.language), self.room

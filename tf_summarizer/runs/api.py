@@ -2,27 +2,24 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tf_summarizer.callbacks import Callback
 from tf_summarizer.config import Config
 from tf_summarizer.data.corpus import Corpus
 from tf_summarizer.evaluation.user_metrics import Metrics
-from tf_summarizer.exporting.int8_model import is_int8
+from tf_summarizer.families.registry import spec_of
 from tf_summarizer.fitting.fit import train as train_run
 from tf_summarizer.fitting.run_directory import RunDirectory
-from tf_summarizer.runs.int8_run import Int8Run
+from tf_summarizer.fitting.warm_start import as_asked_before
 from tf_summarizer.runs.latent_run import LatentRun
-from tf_summarizer.runs.loading import open_checkpoint, open_published
+from tf_summarizer.runs.loading import inherited_columns, open_checkpoint, open_published
 from tf_summarizer.runs.run import Run
 from tf_summarizer.runtime.console import on_screen
 from tf_summarizer.runtime.startup import start_tensorflow
 
 if TYPE_CHECKING:
     from tf_summarizer.training.capacity import Capacity
-
-__all__ = ["Run", "check_model_capacity", "fit", "load_pretrained", "load_run"]
 
 
 def fit(
@@ -42,14 +39,15 @@ def fit(
     """
     train_run(config, run_dir, train, validation, metrics=metrics, callbacks=callbacks)
     run = load_run(run_dir)
-    run._metrics = metrics or {}
+    run.metrics = metrics or {}
     return run
 
 
 def check_model_capacity(config: Config, *, train: Any = None) -> "Capacity":
     """Overfit a few examples. The outcome is true if the check passed, and prints as a report."""
     with on_screen():
-        corpus = Corpus(config, train)
+        config, inherited = as_asked_before(config)
+        corpus = Corpus(config, train, inherited=[key.removeprefix("data.") for key in inherited])
         start_tensorflow()
         from tf_summarizer.fitting.capacity_check import check_capacity
 
@@ -60,9 +58,9 @@ def load_run(
     run_dir: str | os.PathLike, checkpoint: str | int = "best", *, overrides: Sequence[str] = ()
 ) -> Run:
     """Open "best", "latest" or a step, read-only. `overrides` are `KEY=VALUE` strings, as for `--set`."""
-    directory = RunDirectory(Path(run_dir))
-    task, step = open_checkpoint(directory, checkpoint, overrides)
-    return (LatentRun if task.spec.has_latent_space else Run)(task, directory, step)
+    loaded = open_checkpoint(RunDirectory(run_dir), checkpoint, overrides)
+    kind = LatentRun if spec_of(loaded.summarizer.config.model).has_latent_space else Run
+    return kind(loaded, inherited_columns(overrides))
 
 
 def load_pretrained(name: str | os.PathLike, *, overrides: Sequence[str] = ()) -> Run:
@@ -70,6 +68,4 @@ def load_pretrained(name: str | os.PathLike, *, overrides: Sequence[str] = ()) -
 
     The folder may also be one of our CTranslate2 exports.
     """
-    if is_int8(name):
-        return Int8Run(Path(name), overrides)
-    return Run(open_published(os.fspath(name), overrides))
+    return Run(open_published(os.fspath(name), overrides), inherited_columns(overrides))

@@ -1,0 +1,1 @@
+"""From a record to its summary: one `Summarizer`, its steps, and the engines that draft for it."""

@@ -1,0 +1,31 @@
+"""Dropping a sentence that a summary has written already. An exported graph follows the same rules."""
+
+import re
+
+from tf_summarizer.passages.pieces import CUT, SENTENCE_RULES
+
+# Models also write in lower case. There, only a figure or a long word surely ends a sentence.
+RULES = ((r"(\n+)", "\\1\x00"), *SENTENCE_RULES, ("((?:[a-z]{5}|[0-9%])[.!?] )([a-z])", "\\1\x00\\2"))
+IGNORED = r"^[-*• ]+|[.!?。 \n]+$"  # when two sentences are compared
+FEWEST_WORDS = 3  # a shorter piece of a line may be a name with a stop in it
+
+
+def sentences_in(text: str) -> list[str]:
+    """Each keeps the space that follows it."""
+    for pattern, rewrite in RULES:
+        text = re.sub(pattern, rewrite, text)
+    return list(filter(None, text.split(CUT)))
+
+
+def without_repeats(text: str) -> str:
+    sentences, kept, seen = sentences_in(text), list[str](), set[str]()
+    for before, sentence, after in zip(["\n", *sentences], sentences, [*sentences[1:], ""], strict=False):
+        key = re.sub(IGNORED, "", sentence.lower())
+        is_line = before.endswith("\n") and (sentence.endswith("\n") or not after)
+        is_sentence = is_line or len(key.split()) >= FEWEST_WORDS or not key.isascii()
+        if not (key in seen and is_sentence):
+            kept.append(sentence)
+        elif not before.endswith("\n") and sentence.endswith("\n"):
+            kept.append("\n")
+        seen.add(key)
+    return text if kept == sentences else "".join(kept).strip()

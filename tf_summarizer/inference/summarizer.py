@@ -1,0 +1,155 @@
+"""The one way from a record to its result. What the monitor scores is what the server gives."""
+
+import dataclasses
+import hashlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from tf_summarizer.config import Config, Decode
+from tf_summarizer.data.prompts import Prompt, Prompter
+from tf_summarizer.data.reading import Record
+from tf_summarizer.data.sentences import without_unfinished_sentence
+from tf_summarizer.decoding.drafts import Drafts
+from tf_summarizer.evaluation.faithfulness import with_support
+from tf_summarizer.evaluation.unsupported import unsupported
+from tf_summarizer.inference.chunks import condensed
+from tf_summarizer.inference.engine import Draft, Engine
+from tf_summarizer.inference.repeats import without_repeats
+from tf_summarizer.passages.excerpts import Excerpt, Excerpter
+from tf_summarizer.pretrained.description import DataStats
+from tf_summarizer.results import OnProgress, Result, no_progress
+from tf_summarizer.runtime.console import progress_bar
+from tf_summarizer.runtime.memory import FOR_DECODING, needing_memory
+
+if TYPE_CHECKING:
+    from tf_summarizer.decoding.ranking import Ranker
+
+_TARGETS = ("summary", "references", "labels")
+
+
+def for_ranker(prompt: Prompt, drafts: Sequence[Draft]) -> Drafts:
+    return Drafts(
+        prompt.record["document"].encode(errors="replace"),
+        [draft.text.encode(errors="replace") for draft in drafts],
+        [draft.likelihood for draft in drafts],
+        [draft.stop_reason == "max_length" for draft in drafts],
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Summarizer:
+    config: Config  # settled
+    prompter: Prompter
+    engine: Engine
+    stats: DataStats  # what the model learned from its data, beside its weights
+    ranker: "Ranker | None" = None
+
+    def with_decode(self, decode: Decode) -> "Summarizer":
+        return dataclasses.replace(self, config=dataclasses.replace(self.config, decode=decode))
+
+    @property
+    def chooser(self) -> "Ranker | None":
+        """The ranker, if it is on and has learned something."""
+        return (
+            self.ranker if self.ranker and self.ranker.weights and self.config.decode.candidates > 1 else None
+        )
+
+    def fingerprint(self) -> str:
+        """Of all that was learned."""
+        parts = (self.engine.fingerprint(), self.prompter.tokenizer.fingerprint(), self.stats, self.ranker)
+        return hashlib.sha256(repr(parts).encode()).hexdigest()
+
+    @needing_memory("summarizing", FOR_DECODING)
+    def summarize(
+        self, records: Sequence[Record], on_progress: OnProgress = no_progress, attention: bool = False
+    ) -> list[Result]:
+        """One result for each record, in order. No step sees a reference or an empty document."""
+        inputs = [
+            {name: value for name, value in record.items() if name not in _TARGETS}
+            for record in records
+            if record["document"].strip()
+        ]
+        on_progress(len(records) - len(inputs))
+        excerpts = self.choose_passages(inputs, on_progress)
+        written = self._write(excerpts, on_progress, attention)
+        results = iter(self._check(inputs, written, on_progress))
+        return [
+            next(results)
+            if record["document"].strip()
+            else Result(id=record["id"], summary="", stop_reason="empty_document")
+            for record in records
+        ]
+
+    def choose_passages(
+        self, records: Sequence[Record], on_progress: OnProgress = no_progress
+    ) -> list[Excerpt]:
+        """What the model will read of each document."""
+        mode = self.config.decode.long_documents if self.config.model.writes_text else None
+        excerpter = Excerpter(self.prompter, self.stats, self.config.data.language)
+        if mode != "chunk":
+            return [excerpter.excerpt(record, mode) for record in records]
+
+        def summarize_chunks(chunks: list[Record]) -> list[Result]:
+            with progress_bar("Long document", len(chunks), unit="chunk") as bar:
+                return self._write(
+                    list(map(Excerpt, chunks)), lambda count: (bar.update(count), on_progress(0))
+                )
+
+        return [condensed(record, excerpter.extractor(record), summarize_chunks) for record in records]
+
+    def _write(
+        self, excerpts: Sequence[Excerpt], on_progress: OnProgress, attention: bool = False
+    ) -> list[Result]:
+        """Build the prompts, draft, choose a draft, refine it and tidy it."""
+        ranker = self.chooser
+        decode = self.config.decode if ranker else self.config.decode.unranked()
+        prompts = self.prompter.prompts([excerpt.record for excerpt in excerpts])
+        drafts = self.engine.draft(prompts, decode, on_progress) if prompts else []
+        choices = [
+            ranker.best_of(for_ranker(*pair)) if ranker else (0, None)
+            for pair in zip(prompts, drafts, strict=True)
+        ]
+        chosen = [own[best] for own, (best, _) in zip(drafts, choices, strict=True)]
+        refined = self.engine.refine(prompts, chosen, decode, on_progress)
+        results = []
+        for index, (prompt, final) in enumerate(zip(prompts, refined or chosen, strict=True)):
+            stages = {"draft": drafts[index][0]} if ranker or refined else {}
+            stages["refine" if refined else "summary"] = final
+            fields: dict[str, Any] = {
+                "summary": self._tidied(final),
+                "stop_reason": final.stop_reason,
+                "unread_tokens": excerpts[index].unread + prompt.unread,
+                "draft": self._tidied(stages["draft"]) if "draft" in stages else None,
+                "reasons": choices[index][1],
+            }
+            if attention:
+                fields["attention"] = {
+                    name: self.engine.attention(prompt, own, name) for name, own in stages.items()
+                }
+            results.append(Result(id=prompt.record["id"], **fields | dict(final.details)))
+        return results
+
+    def _tidied(self, draft: Draft) -> str:
+        decode, text = self.config.decode, draft.text
+        if decode.whole_sentences and draft.stop_reason == "max_length":
+            text = without_unfinished_sentence(text, self.config.data.language)
+        return without_repeats(text) if decode.no_repeat_sentences else text
+
+    def _check(
+        self, records: Sequence[Record], results: Sequence[Result], on_progress: OnProgress
+    ) -> list[Result]:
+        """Each result, with what is known of how far to trust it."""
+        config, checked = self.config, []
+        for record, result in zip(records, results, strict=True):
+            document = "" if config.model.row_kind == "reviews" else record["document"]  # theirs is two ids
+            lacking = config.decode.flag_unsupported and unsupported(
+                result.summary, document, config.data.language
+            )
+            checked.append(
+                dataclasses.replace(
+                    result,
+                    unsupported=None if lacking is False else lacking,  # type: ignore[arg-type]
+                    unread_characters=self.prompter.tokenizer.unreadable(document) or None,
+                )
+            )
+        return with_support(checked, records, config, on_progress)
