@@ -83,7 +83,7 @@ def test_presumm_token_lists_become_sentences(tmp_path):
 
 
 def test_parquet_gives_lists_and_gaps(tmp_path):
-    columns = {"article": ["A.", None], "summary": [["x", "y"], None], "image": [b"\xff", b""]}
+    columns = {"article": ["A.", None], "summaries": [["x", "y"], None], "image": [b"\xff", b""]}
     pd.DataFrame(columns).to_parquet(tmp_path / "a.parquet", row_group_size=1)
     records = read_records(tmp_path / "a.parquet")
     assert [(record["document"], record["references"]) for record in records] == [

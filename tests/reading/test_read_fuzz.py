@@ -12,8 +12,9 @@ import pytest
 from tests.reading.support import read, write
 from tests.reading.test_read_layouts import CHATS, pdf_file, word_file
 from tf_summarizer.config import Data
-from tf_summarizer.data.reading import read_predictions, tfrecords
+from tf_summarizer.data.reading import tfrecords
 from tf_summarizer.errors import InputError
+from tf_summarizer.evaluation.predictions import read_predictions
 
 ROWS = [
     {"id": 1, "text": 'Één, "two".\nThree.', "summary": ["First part.", "Second part."], "labels": [0, 1]},
@@ -106,7 +107,7 @@ def test_a_damaged_file_gives_records_or_one_line(tmp_path, name, rounds=60):
             write(path, damaged(seed, generator))
             kind = generator.choice(["pairs", "pairs", "sentences", "dialogs", "reviews"])
             check(lambda kind=kind: read(path, kind=kind, need_target=generator.random() < 0.5)[0])
-            check(lambda: read_predictions(str(path), Data()))
+            check(lambda: [each.text for each in read_predictions(str(path), Data())])
         assert tracemalloc.get_traced_memory()[1] < 200_000_000
     finally:
         tracemalloc.stop()

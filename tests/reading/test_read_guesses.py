@@ -7,7 +7,7 @@ import pytest
 
 from tests.reading.support import pairs, read, write
 from tf_summarizer.config import Data
-from tf_summarizer.data.reading import read_records
+from tf_summarizer.data.reading import iter_records, read_records
 from tf_summarizer.errors import InputError
 
 SENTENCES = [
@@ -43,15 +43,31 @@ def test_a_list_of_paraphrases_is_several_references(column):
 def test_lists_without_spaces_are_judged_too():
     sentences = ["市政府今天批准了新的预算。", "图书馆将在六月关闭维修。"]
     alternatives = ["市政府今天批准了新的预算。", "新的预算获得市政府批准。"]
-    assert read(rows_with([sentences]))[0][0]["references"] == ["\n".join(sentences)]
+    assert read(rows_with([sentences] * 3))[0][0]["references"] == ["\n".join(sentences)]
     assert read(rows_with([alternatives]))[0][0]["references"] == alternatives
 
 
-@pytest.mark.parametrize(("lists", "column"), [([["Rain", "Wet"]], "summary"), (SENTENCES, "summaries")])
-def test_lists_that_settle_nothing_stay_apart_with_a_warning(lists, column):
-    records, report = read(rows_with(lists, column))
-    assert [record["references"] for record in records] == lists
-    assert "does not settle it" in report.warnings[0] and "data.summary_list" in report.warnings[0]
+LOOSE = ["Ferries stop until spring.", "No boats will sail this winter."]
+
+
+@pytest.mark.parametrize(
+    ("lists", "column"),
+    [
+        ([["Rain", "Wet"]], "summary"),
+        (SENTENCES, "summaries"),
+        ([LOOSE], "target"),
+        ([LOOSE, LOOSE, ALTERNATIVES[2]], "summary"),
+    ],
+)
+def test_lists_that_settle_nothing_are_refused_where_summaries_matter(lists, column):
+    with pytest.raises(InputError, match=r"set data\.summary_list"):
+        read(rows_with(lists, column))
+    assert len(read(rows_with(lists, column), need_target=False)[0]) == len(lists)
+
+
+def test_the_name_settles_what_a_few_rows_cannot():
+    assert read(rows_with([LOOSE], "summaries"))[0][0]["references"] == LOOSE
+    assert read(rows_with([LOOSE], "highlights"))[0][0]["references"] == ["\n".join(LOOSE)]
 
 
 def test_the_key_overrules_the_judgement():
@@ -67,26 +83,23 @@ def test_one_judgement_serves_every_shard(tmp_path):
     assert {len(record["references"]) for record in read(tmp_path)[0]} == {1}
 
 
-def test_lists_spelled_in_a_table_are_pointed_out_and_read_on_request(tmp_path):
-    pd.DataFrame(rows_with(SENTENCES)).to_csv(tmp_path / "a.csv")
-    records, report = read(tmp_path / "a.csv")
-    assert records[0]["summary"] == str(SENTENCES[0]) and "data.summary_list" in report.warnings[0]
-    assert pairs(tmp_path / "a.csv", summary_list="sentences") == pairs(rows_with(SENTENCES))
+@pytest.mark.parametrize("lists", [SENTENCES, ALTERNATIVES])
+def test_lists_spelled_in_a_table_are_lists(tmp_path, lists):
+    pd.DataFrame(rows_with(lists)).to_csv(tmp_path / "a.csv")
+    assert read_records(tmp_path / "a.csv") == read_records(rows_with(lists))
 
 
 @pytest.mark.parametrize("suffix", ["csv", "parquet"])
-def test_the_columns_are_named_and_a_longer_unused_one_is_a_warning(tmp_path, suffix, caplog):
+def test_a_much_longer_unused_column_is_refused_unless_the_document_is_certain(tmp_path, suffix, caplog):
     row = {"link": "x" * 99, "text": "A gist.", "headline": "Title", "piece": "The whole long story."}
     path = tmp_path / f"a.{suffix}"
     getattr(pd.DataFrame([row] * 30), f"to_{suffix}")(path, index=False)
-    _, report = read(path)
-    assert report.columns == ["document from 'text', summary from 'headline'"]
-    [warning] = report.warnings
-    assert "column 'piece' has longer text than 'text'" in warning and "data.source_column" in warning
-    assert not read(path, source_column="text")[1].warnings
+    with pytest.raises(InputError, match=r"'text' is named like .* but 'piece' has .*data\.source_column"):
+        next(iter_records(path))
     with caplog.at_level(logging.INFO, "tf_summarizer"):
-        read_records(path)
-    assert report.columns[0] in caplog.text and warning in caplog.text
+        read_records(path, source_column="text")
+    assert "document from 'text', summary from 'headline'" in caplog.text
+    assert pairs([{"article": "A gist.", "summary": "S", "html": row["piece"]}]) == [("A gist.", "S")]
 
 
 @pytest.mark.parametrize(("kind", "column"), [("pairs", "article"), ("sentences", "sentence")])

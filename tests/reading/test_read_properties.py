@@ -59,7 +59,9 @@ def test_any_text_survives_a_json_array_wherever_the_chunks_end(folder, pairs, i
 @given(st.lists(rows, max_size=4))
 def test_every_row_is_counted_and_kept_records_read_back_the_same(folder, rows):
     report = ReadReport()
-    records = list(iter_records([{"text": "a", "summary": "b"}, *rows], report=report))
+    records = list(
+        iter_records([{"text": "a", "summary": "b"}, *rows], report=report, summary_list="references")
+    )
     assert (report.read, report.kept) == (len(rows) + 1, len(records))
     (folder / "a.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
     assert read_records(records) == read_records(folder / "a.jsonl") == records

@@ -66,7 +66,7 @@ def test_summarizing_needs_no_clear_summary_column():
         {"references": ["a", " ", "b", "c"]},
         {"summary": "a", "references": ["a", "b", "c"]},
         {"summary": "a", "references": ["b", "c"]},
-        {"target": ["a", None, "b", "c"]},
+        {"targets": ["a", None, "b", "c"]},
         {"summary10": "c", "Summary 2": "b", "summary_1": "a", "summary3": ""},
         {"summary": "a", "summary2": "b", "summary3": "c"},
     ],

@@ -42,7 +42,13 @@ def test_a_folder_is_read_without_its_clutter(shards):
         (shards / name).write_text("not data")
     report = ReadReport()
     assert len(list(iter_records(shards, report=report))) == 10
-    assert report.notes == [f"{shards}: left out 'notes.txt'"]
+    assert report.notes == [f"{shards}: left out 'README.md', 'notes.txt'"]
+
+
+def test_documents_with_names_like_a_licences_are_read(tmp_path):
+    for name in ["notice.txt", "licence.txt", "readme.first.txt", "LICENSE.txt", "Readme.md"]:
+        (tmp_path / name).write_text("Words.")
+    assert [record["id"] for record in read_records(tmp_path)] == ["licence", "notice", "readme.first"]
 
 
 def test_a_folder_of_several_splits_is_refused(tmp_path):
@@ -103,8 +109,8 @@ def test_an_endless_iterable_is_streamed():
 
 
 def test_tables_in_memory_read_like_lists():
-    columns = {"id": [1, None], "text": ["a", None], "summary": [["x", "y"], None]}
-    expected = read_records([{"text": "a", "summary": ["x", "y"]}, {}])
+    columns = {"id": [1, None], "text": ["a", None], "summaries": [["x", "y"], None]}
+    expected = read_records([{"text": "a", "summaries": ["x", "y"]}, {}])
     frame = pd.DataFrame(columns)
     for table in [columns, frame, frame.convert_dtypes(), frame.set_index("id"), pa.table(columns)]:
         assert read_records(table) == expected

@@ -6,7 +6,6 @@ import itertools
 import json
 import logging
 import os
-import shutil
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,12 +17,13 @@ from tf_summarizer.data import writing
 from tf_summarizer.data.batching import chunks
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.reading.columns import simplify
+from tf_summarizer.data.reading.output import UNFINISHED
 from tf_summarizer.errors import InputError
 from tf_summarizer.results import Result
 from tf_summarizer.runs.run import Run
 from tf_summarizer.runtime import checksums
 from tf_summarizer.runtime.console import counted, progress_bar
-from tf_summarizer.runtime.storage import flush_to_disk, local_path, replace_file
+from tf_summarizer.runtime.storage import flush_to_disk, local_path, remove_abandoned, replace_file, staging
 
 log = logging.getLogger("tf_summarizer")
 # Each call reads the file again. A record has its row's own `fields`, and any `problem` with it.
@@ -39,33 +39,50 @@ class WholeFile:
         """Reads the input once, so that a bad one is refused before a model loads."""
         self._read, self.out = read, local_path(out)
         writing.check_name(self.out)
-        self._folder = self.out.with_name(f"{self.out.name}.partial")
+        self._folder = self.out.with_name(self.out.name + UNFINISHED)
         self._results, self._job = self._folder / "results.jsonl", self._folder / "job.json"
-        self._moved = self._folder / "moved"
+        self._lock, self._mark = self._folder / "lock", self._folder / "made-by-tf-summarizer"
+        self._moved = self._folder / "moved"  # the checksum of OUT, once it is about to appear
         self._refuse_to_replace()
         self._columns: dict[str, None] = {}
+        self._metadata: dict[bytes, bytes] = {}
         self._has_summaries, self._count, digest = False, 0, hashlib.sha256()
         for self._count, record in enumerate(read(), 1):
             writing.check_row(self.out, self._count, record["fields"])
             self._columns.update(dict.fromkeys(record["fields"]))
+            self._metadata = self._metadata or record["metadata"] or {}
             self._has_summaries |= record["has_target"]
             digest.update(_content(record))
         self._digest = digest.hexdigest()
 
+    def _is_written(self) -> bool:
+        """Whether OUT is the very file that a job wrote just before it was killed."""
+        is_marked = self._mark.exists() and self._moved.is_file() and self.out.is_file()
+        return is_marked and self._moved.read_text() == checksums.of_files([self.out])
+
     def _refuse_to_replace(self) -> None:
-        if os.path.lexists(self.out) and not self._moved.exists():
-            raise InputError(f"{self.out} already exists, and is never replaced. Choose another --out.")
+        if os.path.lexists(self.out) and not self._is_written():
+            raise self._exists()
+
+    def _exists(self) -> InputError:
+        return InputError(f"{self.out} already exists, and is never replaced. Choose another --out.")
 
     def summarize(self, run: Run) -> Iterator[Result]:
         """Do what is left, write the file, and then give every readable row's result."""
         try:
             with self._claimed():
-                if not (self._moved.exists() and self.out.exists()):
-                    self._predict(run, self._resume(run))
+                done = self._resume(run)
+                if not self._is_written():
+                    self._predict(run, done)
                     self._write()
                 yield from (Result(id="", **row) for row in self._stored() if "error" not in row)
-                self._moved.unlink()
-            shutil.rmtree(self._folder)
+                remove_abandoned(self._folder)
+                for path in (self._moved, self._job, self._results):
+                    path.unlink()
+            self._lock.unlink(missing_ok=True)
+            self._mark.unlink()
+            if not any(self._folder.iterdir()):  # what a user put there stays
+                self._folder.rmdir()
         except OSError as error:
             raise InputError(
                 f"{self.out} cannot be written ({error.strerror or error}). Mend that, and run this again."
@@ -74,14 +91,11 @@ class WholeFile:
     @contextlib.contextmanager
     def _claimed(self) -> Iterator[None]:
         self._folder.mkdir(parents=True, exist_ok=True)
-        ours = {"lock", "moved", self._job.name, self._results.name, self.out.name}
-        if any(
-            name not in ours and not name.startswith((".partial-", "tmp"))
-            for name in os.listdir(self._folder)
-        ):
+        if any(self._folder.iterdir()) and not self._mark.exists():
             raise InputError(f"{self._folder} holds files that are not ours. Choose another --out.")
+        self._mark.touch()
         try:
-            with filelock.FileLock(self._folder / "lock", timeout=0):
+            with filelock.FileLock(self._lock, timeout=0):
                 yield
         except filelock.Timeout:
             raise InputError(f"Another process is writing {self.out}. Wait for it, or stop it.") from None
@@ -106,6 +120,8 @@ class WholeFile:
             for name in job
             if before.get(name, job[name]) != job[name]
         ]:
+            if self._is_written():
+                raise self._exists()
             raise InputError(
                 f"{self.out} cannot resume, because these changed: {'; '.join(map(str, changes))}. "
                 f"Undo that, or {fix}."
@@ -133,7 +149,12 @@ class WholeFile:
         with progress_bar("Summarizing", self._count, initial=done) as bar, open(self._results, "ab") as file:
             for records in chunks(itertools.islice(self._read(), done, None), _ROWS_AT_ONCE):
                 rows = [
-                    {"summary": "", "stop_reason": "unreadable", "error": record["problem"]}
+                    {
+                        "summary": "",
+                        "stop_reason": "unreadable",
+                        "unread_tokens": None,
+                        "error": record["problem"],
+                    }
                     if record["problem"]
                     else {name: value for name, value in result.to_dict().items() if name != "id"}
                     for record, result in zip(records, run._results(records, decode, bar.update), strict=True)
@@ -150,10 +171,8 @@ class WholeFile:
 
     def _column(self, field: str) -> str:
         """Beside the input's own summaries, ours are predictions. No input column is overwritten."""
-        stem, taken = (
-            "prediction" if field == "summary" and self._has_summaries else field,
-            set(map(simplify, self._columns)),
-        )
+        taken = set(map(simplify, self._columns))
+        stem = "prediction" if field == "summary" and (self._has_summaries or field in taken) else field
         names = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
         return next(name for name in names if simplify(name) not in taken)
 
@@ -167,13 +186,14 @@ class WholeFile:
             raise InputError(f"The input changed while it was read. Delete {self._folder}, and start again.")
 
     def _write(self) -> None:
-        whole = self._folder / self.out.name
-        writing.write_rows(whole, self._rows, self._columns)
-        flush_to_disk(whole)
-        self._moved.unlink(missing_ok=True)
-        self._refuse_to_replace()
-        self._moved.touch()
-        whole.replace(self.out)
+        with staging(self._folder) as scratch:
+            scratch.mkdir()
+            whole = scratch / self.out.name
+            writing.write_rows(whole, self._rows, self._columns, self._metadata)
+            flush_to_disk(whole)
+            self._refuse_to_replace()
+            replace_file(self._moved, checksums.of_files([whole]))
+            whole.replace(self.out)
         log.info(
             "Wrote %s, with the summaries in '%s'.", counted(self._count, "row"), self._column("summary")
         )
@@ -183,4 +203,4 @@ class WholeFile:
 
 def _content(record: Record) -> bytes:
     """Without the problem's text, which has the path as it was typed."""
-    return json.dumps({**record, "problem": bool(record["problem"])}, default=str).encode()
+    return json.dumps(writing.as_json(record | {"problem": bool(record["problem"])})).encode()

@@ -4,9 +4,8 @@
 `reader` turn those into summarization records. Large libraries are imported only for their formats.
 """
 
-from tf_summarizer.data.reading.predictions import Prediction, read_predictions
 from tf_summarizer.data.reading.reader import iter_records, read_records
 from tf_summarizer.data.reading.records import Record
 from tf_summarizer.data.reading.report import ReadReport
 
-__all__ = ["Prediction", "ReadReport", "Record", "iter_records", "read_predictions", "read_records"]
+__all__ = ["ReadReport", "Record", "iter_records", "read_records"]

@@ -4,16 +4,16 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
 from tf_summarizer.data.reading import limits
-from tf_summarizer.data.reading.rows import SURVEYED_ROWS, Request, Row, brief, listing, refusing
+from tf_summarizer.data.reading.rows import Request, Row, brief, listing, refusing
 from tf_summarizer.errors import InputError
 
 _PREFIX = "hf:"
 _BATCH_ROWS = 64
+_TEXT = re.compile(r"^(?!struct|map|.*binary).*string")  # A type, such as list<item: string>.
 # The name may be a Windows path, with a colon of its own.
 _SPEC = re.compile(r"hf:(?P<name>(?:[A-Za-z]:[\\/])?[^:]+)(?::(?P<config>[^:]+))?:(?P<split>[^:]+)")
 
@@ -28,7 +28,7 @@ def read_parquet(path: Path, name: str, request: Request) -> Iterator[Row]:
         yield from _rows(name, file.schema_arrow, partial(_parquet_rows, file, name), request)
 
 
-def _parquet_rows(file: Any, name: str, columns: list[str]) -> Iterator[dict[str, Any]]:
+def _parquet_rows(file: Any, name: str, columns: list[str]) -> Iterator[Any]:
     rows_before = 0
     for index in range(file.num_row_groups):
         group = file.metadata.row_group(index)
@@ -37,23 +37,22 @@ def _parquet_rows(file: Any, name: str, columns: list[str]) -> Iterator[dict[str
             raise limits.row_too_long(f"{name}:{rows_before + 1}")
         # Equal values are stored once, so each row could be as large as the whole group.
         batch_rows = max(1, min(_BATCH_ROWS, 4 * limits.MAX_ROW_BYTES // max(size, 1)))
-        for batch in file.iter_batches(batch_rows, row_groups=[index], columns=columns, use_threads=False):
-            yield from batch.to_pylist()
+        yield from file.iter_batches(batch_rows, row_groups=[index], columns=columns, use_threads=False)
         rows_before += group.num_rows
 
 
 def _rows(
-    origin: str, schema: Any, load: Callable[[list[str]], Iterator[dict[str, Any]]], request: Request
+    origin: str, schema: Any, load: Callable[[list[str]], Iterator[Any]], request: Request
 ) -> Iterator[Row]:
-    """Other columns may hold images or vectors. Only their names, and the first rows of text, are given."""
+    """Other columns may hold images or vectors, so they are loaded only for an output."""
     blank = dict.fromkeys(schema.names)
-    wanted = [column for column in blank if request.every_column or request.wants(column)]
-    texts = [
-        field.name for field in schema if str(field.type).endswith("string") and field.name not in wanted
-    ]
-    glimpses = chain(list(islice(load(texts), SURVEYED_ROWS)) if texts else [], repeat({}))
-    for number, (fields, glimpse) in enumerate(zip(load(wanted), glimpses, strict=False), 1):
-        yield Row(origin, number, blank | glimpse | fields)
+    read = [each.name for each in schema if request.wants(each.name) or _TEXT.search(str(each.type))]
+    number = 0
+    for batch in load(schema.names if request.every_column else read or schema.names[:1]):
+        for index, fields in enumerate(batch.select(read).to_pylist()):
+            number += 1
+            stored = {name: batch[name][index] for name in blank} if request.every_column else None
+            yield Row(origin, number, blank | fields, stored=stored, metadata=schema.metadata)
 
 
 def is_dataset(source: str) -> bool:
@@ -100,8 +99,5 @@ def _load(name: str, config: str | None, split: str | None) -> Any:
     return saved[split]
 
 
-def _dataset_rows(dataset: Any, columns: list[str]) -> Iterator[dict[str, Any]]:
-    if not columns:
-        return repeat({}, len(dataset))
-    batches = dataset.with_format("arrow", columns=columns).iter(_BATCH_ROWS)
-    return (fields for batch in batches for fields in batch.to_pylist())
+def _dataset_rows(dataset: Any, columns: list[str]) -> Iterator[Any]:
+    return dataset.with_format("arrow", columns=columns).iter(_BATCH_ROWS)

@@ -72,6 +72,18 @@ def as_list(value: Any) -> list[Any]:
     return [] if value is None else [value]
 
 
+def unspelled(value: Any) -> Any:
+    """A table can only spell a list of texts out."""
+    if isinstance(value, str) and value.startswith(("['", '["')) and (items := as_list(value)) != [value]:
+        return items
+    return plain(value)
+
+
+def is_prose(value: Any) -> bool:
+    """Addresses and hashes have no spaces, and are no documents however long."""
+    return isinstance(value, str) and (" " in value or not value.isascii())
+
+
 def _is_python_list(spelled: str) -> bool:
     # Python quotes with " only around an apostrophe, so a list without any is JSON.
     return "'" in spelled and "\\ud" not in spelled and bool(_PYTHON_LIST.fullmatch(spelled))

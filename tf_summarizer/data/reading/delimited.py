@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from tf_summarizer.data.reading import limits
+from tf_summarizer.data.reading.output import is_output, unguarded
 from tf_summarizer.data.reading.rows import Request, Row
 from tf_summarizer.data.reading.streams import Text
 from tf_summarizer.data.reading.tables import HEADER_SEARCH_ROWS, Cells, Header, find_header, name_cells
@@ -28,9 +29,11 @@ def read_delimited(text: Text, request: Request, usual_separator: str = ",") -> 
     separators = declared[1] if declared else usual_separator + _SEPARATORS.replace(usual_separator, "")
     separator, header = _find_layout(text.name, text.head, separators, request)
     if header:
-        yield from name_cells(
-            text.name, header, _split(text.name, text.lines(), separator, header.width), request
-        )
+        grid = _split(text.name, text.lines(), separator, header)
+        if is_output(header.names):
+            header = header._replace(names=list(map(unguarded, header.names)))
+            grid = (cells._replace(values=list(map(unguarded, cells.values))) for cells in grid)
+        yield from name_cells(text.name, header, grid, request)
 
 
 def _find_layout(name: str, head: str, separators: str, request: Request) -> tuple[str, Header | None]:
@@ -48,8 +51,11 @@ def _find_layout(name: str, head: str, separators: str, request: Request) -> tup
     return max(headers.items(), key=merit)
 
 
-def _split(name: str, lines: Iterable[tuple[int, str]], separator: str, width: int = 0) -> Iterator[Cells]:
-    """The cells of each row. `width` is the header's, once that is known."""
+def _split(
+    name: str, lines: Iterable[tuple[int, str]], separator: str, header: Header | None = None
+) -> Iterator[Cells]:
+    """The cells of each row, checked against the header once that is known."""
+    width, room = (header.width, len(header.names)) if header else (0, 0)
     # The module's limit is global and only 128 kB. Ours is enforced by the feed.
     csv.field_size_limit(max(csv.field_size_limit(), limits.MAX_ROW_CHARACTERS + 1))
     unread = iter(lines)
@@ -79,11 +85,11 @@ def _split(name: str, lines: Iterable[tuple[int, str]], separator: str, width: i
             continue
         elif width == 1 and line.strip() == '""':
             yield Cells(number, [None])  # An empty cell written on purpose, unlike an empty line.
-        elif width == 1 and any(values[1:]) and len(row) == 1:
+        elif room == 1 and any(values[1:]) and len(row) == 1:
             yield Cells(number, [line])  # With one column, a separator can only be text.
-        elif width and any(value.strip() for value in values[width:]):
+        elif width and len(values) > room and any(value.strip() for value in values[width:]):
             problem = f"{len(values)} cells under a header of {width}; quote text that holds {separator!r}"
-            yield Cells(number, [], problem)
+            yield Cells(number, ["".join(text for _, text in row)], problem)
         else:
             yield Cells(number, values)
 
@@ -105,5 +111,7 @@ def _split_despite_quotes(number: int, line: str, separator: str, width: int) ->
         return Cells(number, line.split("\t"))
     values = _parse([re.sub(rf'" +(?={re.escape(separator)}|$)', '"', line)], separator)
     if values is None or (width and any(values[width:])):
-        return Cells(number, [], 'a quote is unclosed or stray; close it, and write "" for one inside a cell')
+        return Cells(
+            number, [line], 'a quote is unclosed or stray; close it, and write "" for one inside a cell'
+        )
     return Cells(number, values)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tf_summarizer.data.reading import limits
-from tf_summarizer.data.reading.rows import Request, Row, numbered_rows, row_from_value
+from tf_summarizer.data.reading.rows import Request, Row, bad_row, numbered_rows, row_from_value
 from tf_summarizer.data.reading.streams import Text
 from tf_summarizer.data.reading.turns import is_turns, names_a_speaker
 from tf_summarizer.errors import InputError
@@ -109,7 +109,7 @@ def _json_lines(text: Text, request: Request) -> Iterator[Row]:
         except RecursionError:
             raise limits.nested_too_deeply(f"{text.name}:{number}") from None
         except ValueError as error:
-            yield Row(text.name, number, {}, f"{_reason(error)}; write one JSON object a line")
+            yield bad_row(text.name, number, line, f"{_reason(error)}; write one JSON object a line")
         else:
             yield _checked_row(text.name, number, value)
 

@@ -3,10 +3,12 @@
 import glob
 import os
 import re
+from collections.abc import Callable
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
 
+from tf_summarizer.data.reading.output import UNFINISHED, WRITTEN_SUFFIXES
 from tf_summarizer.data.reading.rows import Request, brief, listing
 from tf_summarizer.errors import InputError
 
@@ -34,9 +36,8 @@ _RUN_ENTRIES = {
 }
 _WILDCARD = re.compile(r"[*?[]")
 _SHARD_NUMBER = re.compile(r"-\d+-of-\d+$")
-_ABOUT_THE_DATA = re.compile(
-    r"(readme|licen[cs]e|notice)(\.|$)|(dataset_infos?|features)\.json$", re.IGNORECASE
-)
+# In small letters, "licence.txt" is as likely a document.
+_ABOUT_THE_DATA = re.compile(r"(?:(?i:readme)|LICEN[CS]E)(?:\.txt|\.md)?|(?:dataset_infos?|features)\.json")
 _SPLIT_WORD = re.compile(r"(?<![a-z])(?:(train)(?:ing)?|(val|dev)(?:id|idation)?|(test))(?![a-z])")
 
 
@@ -53,10 +54,10 @@ def format_of(path: Path) -> str:
     return _FORMAT_OF_SUFFIX.get(split_name(path)[1], "")
 
 
-def find_files(pattern: str, request: Request) -> list[Path]:
+def find_files(pattern: str, request: Request, is_ours: Callable[[Path], bool]) -> list[Path]:
     # os.path answers False where pathlib raises, as for a document passed in place of a path.
     if os.path.isdir(pattern):
-        return _files_in_folder(Path(pattern), request)
+        return _files_in_folder(Path(pattern), request, is_ours)
     if os.path.exists(pattern):
         return [Path(pattern)]
     if os.path.isfile(pattern + ".source"):
@@ -74,15 +75,31 @@ def find_files(pattern: str, request: Request) -> list[Path]:
     folders = [path for path in matches if path.is_dir() and not (files and "**" in pattern)]
     if files and folders:
         request.report.note(f"{name} also matches folders, which were left out")
-    files = files or [
-        file for folder in folders for file in _files_in_folder(folder, request, required=not _is_run(folder))
+    files = _without_output(files, request, is_ours) or [
+        file
+        for folder in folders
+        for file in _files_in_folder(folder, request, is_ours, required=not _is_run(folder))
     ]
     if not files:
         raise InputError(f"{name} matches no files; check the pattern, and write a slice as [START:STOP]")
     return list(dict.fromkeys(files))
 
 
-def _files_in_folder(folder: Path, request: Request, required: bool = True) -> list[Path]:
+def _without_output(files: list[Path], request: Request, is_ours: Callable[[Path], bool]) -> list[Path]:
+    """An output beside its input would be read as more of it. Outputs alone are a corpus."""
+    ours = {
+        file for file in files if len(files) > 1 and file.suffix.lower() in WRITTEN_SUFFIXES and is_ours(file)
+    }
+    if not ours or len(ours) == len(files):
+        return files
+    names = listing(sorted(file.name for file in ours))
+    request.report.note(f"{names}, which summarize wrote, was left out; name it to read it")
+    return [file for file in files if file not in ours]
+
+
+def _files_in_folder(
+    folder: Path, request: Request, is_ours: Callable[[Path], bool], required: bool = True
+) -> list[Path]:
     name = brief(folder, 400)
 
     def refuse(error: OSError) -> None:
@@ -95,12 +112,15 @@ def _files_in_folder(folder: Path, request: Request, required: bool = True) -> l
         packed = {child + ".zst" for child in names}
         found += [Path(parent, child) for child in names if not _is_clutter(child) and child not in packed]
     found = _outside_runs(sorted(found, key=_natural_order), folder, request)
+    data = _without_output(
+        [file for file in found if not _ABOUT_THE_DATA.fullmatch(file.name)], request, is_ours
+    )
     # Beside real data files, documents are notes, and pickles are the same data again.
     documents = ("text",) if request.by_line else DOCUMENT_FORMATS
     files = (
-        [file for file in found if format_of(file) not in ("", "pickle", *DOCUMENT_FORMATS)]
-        or [file for file in found if format_of(file) in documents]
-        or found
+        [file for file in data if format_of(file) not in ("", "pickle", *DOCUMENT_FORMATS)]
+        or [file for file in data if format_of(file) in documents]
+        or data
     )
     if not files and required:
         raise InputError(f"the folder {name} has no data files; check the path")
@@ -128,14 +148,13 @@ def _outside_runs(paths: list[Path], root: Path, request: Request) -> list[Path]
         parents = (Path(*path.parts[:depth]) for depth, part in parts if part in _RUN_ENTRIES)
         if run := next(filter(is_run, parents), None):
             request.report.note(f"the files of the run in {brief(run, 400)} were left out")
-        else:
+        elif not any(part.endswith(UNFINISHED) for part in path.parts[len(root.parts) :]):
             kept.append(path)
     return kept
 
 
 def _is_clutter(name: str) -> bool:
-    is_hidden = name.startswith((".", "~$")) or name in ("_SUCCESS", "_metadata", "Thumbs.db", "desktop.ini")
-    return is_hidden or bool(_ABOUT_THE_DATA.match(name))
+    return name.startswith((".", "~$")) or name in ("_SUCCESS", "_metadata", "Thumbs.db", "desktop.ini")
 
 
 def _refuse_mixed_splits(folder: Path, files: list[Path]) -> None:

@@ -3,20 +3,19 @@
 import logging
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 from tf_summarizer.config import Data
 from tf_summarizer.data.reading import summary_lists
-from tf_summarizer.data.reading.cells import plain
 from tf_summarizer.data.reading.columns import ColumnFinder, Layout, Named
 from tf_summarizer.data.reading.kinds import Kind
-from tf_summarizer.data.reading.records import BadRow, Record, listed_summaries, to_record
+from tf_summarizer.data.reading.records import BadRow, Record, RowNumber, listed_summaries, to_record
 from tf_summarizer.data.reading.report import ReadReport
-from tf_summarizer.data.reading.rows import Request, Row
+from tf_summarizer.data.reading.rows import SURVEYED_ROWS, Request, Row
 from tf_summarizer.data.reading.sources import describe_source, iter_rows
-from tf_summarizer.data.reading.survey import ColumnSurvey
+from tf_summarizer.data.reading.survey import refuse_longer_column
 from tf_summarizer.errors import InputError
 
 logger = logging.getLogger("tf_summarizer")
@@ -77,7 +76,8 @@ def read_records(
         "encoding": encoding,
         "summary_list": summary_list,
     }
-    return list(_Reading(Data(**options), False, True, ReadReport()).run(source, logged=True))
+    records = _Reading(Data(**options), False, True, ReadReport()).run(source, logged=True)
+    return [record | {"id": str(record["id"])} for record in records]  # Plain text, and no `RowNumber`.
 
 
 def log_report(source: Any, report: ReadReport) -> None:
@@ -111,13 +111,14 @@ class _Reading:
     kind: str = "pairs"
     preferred: Collection[str] = ()
     whole_rows: bool = False
-    _survey: ColumnSurvey = field(default_factory=ColumnSurvey)
 
     def run(self, source: Any, logged: bool) -> Iterator[Record]:
         report = self.report
         kept_before, skipped_before = report.kept, report.skipped
         try:
-            found = self._settle_lists(self._find_columns(source))
+            found = self._surveyed(self._find_columns(source))
+            if self.check_target:
+                found = self._settle_lists(found)
             for _, rows_of_file in groupby(found, key=lambda each: each.row.origin):
                 for record in self._read_file(rows_of_file):
                     report.kept += 1
@@ -141,15 +142,22 @@ class _Reading:
         for _, rows_of_file in groupby(rows, key=lambda item: item[1].origin):
             finder = ColumnFinder(named, self.report)
             for position, row in rows_of_file:
-                fields, row = row.fields, kind.convert(row) if kind else row
+                fields, row = row.stored or row.fields, kind.convert(row) if kind else row
                 if row.problem:
                     yield _Found(position, row, Layout(), fields=fields)
                     continue
                 layout = finder.layout(row)
                 need_target = self.need_target or (self.check_target and bool(layout.named.target))
-                if row.has_columns:
-                    row = summary_lists.unspelled(row, layout, data.summary_list, self.report)
                 yield _Found(position, row, layout, finder.missing(row, layout, need_target), fields=fields)
+
+    def _surveyed(self, found: Iterator[_Found]) -> Iterator[_Found]:
+        seen = {Layout()}
+        for first in found:
+            batch = [first, *islice(found, 0 if first.layout in seen else SURVEYED_ROWS - 1)]
+            for layout in dict.fromkeys(each.layout for each in batch if each.layout not in seen):
+                refuse_longer_column([each.row for each in batch if each.layout == layout], layout)
+                seen.add(layout)
+            yield from batch
 
     def _settle_lists(self, found: Iterator[_Found]) -> Iterator[_Found]:
         """Judge a column's lists once for all files, by the rows that follow its first list."""
@@ -202,7 +210,7 @@ class _Reading:
                 yield from self._rejected(found, str(error), held)
                 continue
             if row.has_columns and layout.sources:
-                self._survey.add(row, layout, record["document"])
+                self.report.name_columns(layout.describe())
             if self.need_target and not (record["document"] and record["references"]):
                 self.report.skip(row.place, f"the {'summary' if record['document'] else 'document'} is empty")
                 continue
@@ -217,14 +225,18 @@ class _Reading:
     def _row_of(self, found: _Found, problem: str) -> Record:
         if not self.whole_rows:
             return {}
-        fields = {str(name): plain(value) for name, value in found.fields.items()}
-        return {"fields": fields, "problem": problem, "has_target": found.layout.has_target}
+        return {
+            "fields": {str(name): value for name, value in found.fields.items()},
+            "metadata": found.row.metadata,
+            "problem": problem,
+            "has_target": found.layout.has_target,
+        }
 
     def _rejected(self, found: _Found, problem: str, held: list[Record]) -> Iterator[Record]:
         """Nothing, or with `whole_rows` a record that keeps the row's place behind those that are `held`."""
         place = found.row.place
         if self.whole_rows:
-            blank = {"id": str(found.position), "document": "", "summary": "", "references": []}
+            blank = {"id": RowNumber(found.position), "document": "", "summary": "", "references": []}
             record = blank | self._row_of(found, f"{os.path.basename(place)}: {problem}")
             if held:
                 held.append(record)
@@ -236,7 +248,6 @@ class _Reading:
             raise InputError(f"{place}: {problem}")
 
     def _finish(self, source: Any, logged: bool) -> None:
-        self._survey.tell(self.report)
         if logged:
             log_report(source, self.report)
 

@@ -4,13 +4,18 @@ from itertools import compress
 from typing import Any
 
 from tf_summarizer.data.reading import limits
-from tf_summarizer.data.reading.cells import BadCell, as_list, as_sentence, as_text, plain
+from tf_summarizer.data.reading.cells import BadCell, as_list, as_sentence, as_text, plain, unspelled
 from tf_summarizer.data.reading.columns import Layout
+from tf_summarizer.data.reading.output import is_output
 from tf_summarizer.data.reading.report import ReadReport
 from tf_summarizer.data.reading.rows import Row, brief
 from tf_summarizer.data.reading.turns import as_lines, is_turns, read_turns, split_chat
 
 Record = dict[str, Any]
+
+
+class RowNumber(str):
+    """The id of a row that has none of its own, which says nothing of another file's ids."""
 
 
 class BadRow(Exception):
@@ -36,7 +41,7 @@ def to_record(
     if len(document) + sum(map(len, references)) > limits.MAX_ROW_CHARACTERS:
         raise limits.row_too_long(row.place)
     record: Record = {
-        "id": _identifier(row, layout, report) or str(position),
+        "id": _identifier(row, layout, report) or RowNumber(position),
         "document": document,
         "summary": references[0] if references else "",
         "references": references,
@@ -63,7 +68,8 @@ def _not_text(key: Any, error: BadCell, option: str) -> BadRow:
 
 def _identifier(row: Row, layout: Layout, report: ReadReport) -> str:
     try:
-        return as_text(_cell(row, layout.identifier))
+        value = _cell(row, layout.identifier)
+        return value if isinstance(value, RowNumber) else as_text(value)
     except BadCell:
         report.note(f"{row.origin}: ids that are not text or numbers were replaced by positions")
         return ""
@@ -85,7 +91,8 @@ def _document(row: Row, layout: Layout) -> tuple[str, list[str]]:
     except BadCell as error:
         raise _not_text(layout.sentences, error, "source_column") from error
     # A lone value may be a count spelled in CSV, and a split may belong to a column that was not chosen.
-    needs_proof = len(sentences) == 1 or layout.named.sources
+    # In our own output, it may be an extract.
+    needs_proof = len(sentences) == 1 or layout.named.sources or is_output(row.fields)
     if needs_proof and "".join("".join(sentences).split()) != "".join(document.split()):
         return document, []
     return document, sentences
@@ -109,7 +116,7 @@ def _part(row: Row, key: Any, holds_sentences: bool) -> tuple[str, list[str]]:
 def _references(row: Row, layout: Layout, lists_are_sentences: bool) -> list[str]:
     references: list[str] = []
     for key in layout.targets:
-        value = _cell(row, key)
+        value = unspelled(_cell(row, key))
         try:
             if is_turns(value):
                 value = [turn.text for turn in read_turns(value)]
@@ -137,7 +144,7 @@ def listed_summaries(row: Row, layout: Layout) -> list[str]:
     """The texts of a summary cell that has several, and so could be read in two ways."""
     if not layout.targets or layout.targets[0] == layout.references:
         return []
-    value = _cell(row, layout.targets[0])
+    value = unspelled(_cell(row, layout.targets[0]))
     if not isinstance(value, list) or is_turns(value):
         return []
     try:

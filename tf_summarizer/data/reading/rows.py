@@ -23,6 +23,10 @@ class Row(NamedTuple):
     """False where the reader named the fields itself, so that column options do not apply."""
     is_line: bool = False
     """True for one line of a text file, which is in `document`."""
+    stored: Mapping[Any, Any] | None = None
+    """With `every_column`, the cells with the types that the file gave them, where `fields` lacks those."""
+    metadata: Mapping[bytes, bytes] | None = None
+    """That of the file's Arrow schema."""
 
     @property
     def place(self) -> str:
@@ -44,6 +48,11 @@ class Request:
     """Whether columns of no use are to be kept too, even those without a name of their own."""
 
 
+def bad_row(origin: str, line: int, text: str, problem: str) -> Row:
+    """It keeps its text, so that an output loses nothing."""
+    return Row(origin, line, {"unreadable_row": text.rstrip("\n")}, problem)
+
+
 def row_from_value(origin: str, line: int, value: Any) -> Row:
     """The row for one item of a JSON array or a Python iterable."""
     if isinstance(value, Mapping):
@@ -55,7 +64,7 @@ def row_from_value(origin: str, line: int, value: Any) -> Row:
     if isinstance(value, tuple | list) and len(value) == 2:
         return Row(origin, line, {"document": value[0], "summary": value[1]}, has_columns=False)
     problem = f"{brief(repr(value), 40)} is not a row; give named fields or a (document, summary) pair"
-    return Row(origin, line, {}, problem)
+    return bad_row(origin, line, repr(value), problem)
 
 
 def numbered_rows(origin: str, values: Iterable[Any]) -> Iterator[Row]:

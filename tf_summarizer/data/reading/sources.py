@@ -4,7 +4,9 @@ import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,8 +14,10 @@ from typing import Any
 from tf_summarizer.data.reading import arrow
 from tf_summarizer.data.reading.files import read_entry, read_standard_input
 from tf_summarizer.data.reading.objects import read_mapping, read_table_object
-from tf_summarizer.data.reading.pairing import pair_files, without_paired_targets
+from tf_summarizer.data.reading.output import is_output
+from tf_summarizer.data.reading.pairing import Entry, pair_files, without_paired_targets
 from tf_summarizer.data.reading.paths import find_files
+from tf_summarizer.data.reading.report import ReadReport
 from tf_summarizer.data.reading.rows import Request, Row, brief, row_from_value
 from tf_summarizer.errors import InputError
 
@@ -88,6 +92,11 @@ def _offset(bound: str, total: int) -> int:
     return max(0, int(offset + total if offset < 0 else offset))
 
 
+def _is_output(request: Request, path: Path) -> bool:
+    rows = read_entry(Entry(path, ""), replace(request, report=ReadReport()))
+    return path.is_file() and any(is_output(row.fields) for row in islice(rows, 1))
+
+
 def _named_rows(name: str, request: Request) -> Iterator[Row]:
     name = name if os.path.exists(name) or "\0" in name else os.path.expanduser(name)
     if name == "-":
@@ -95,7 +104,7 @@ def _named_rows(name: str, request: Request) -> Iterator[Row]:
     elif arrow.is_dataset(name):
         yield from arrow.read_dataset(name, request)
     else:
-        for entry in pair_files(find_files(name, request), request):
+        for entry in pair_files(find_files(name, request, partial(_is_output, request)), request):
             row = None
             for row in read_entry(entry, request):
                 yield row

@@ -1,42 +1,44 @@
-"""Say which columns were taken, and whether a better document was passed over."""
+"""Refuse to guess the document where a column that is not read looks more like one."""
 
-from collections import Counter, defaultdict
+from collections import Counter
+from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any
 
-from tf_summarizer.data.reading.cells import plain
-from tf_summarizer.data.reading.columns import Layout
-from tf_summarizer.data.reading.report import ReadReport
-from tf_summarizer.data.reading.rows import SURVEYED_ROWS, Row, listing
+from tf_summarizer.data.reading.cells import is_prose, plain
+from tf_summarizer.data.reading.columns import Layout, simplify
+from tf_summarizer.data.reading.rows import Row, listing
+from tf_summarizer.errors import InputError
+
+# Unlike "text" or "description", these names are never given to a summary.
+_CERTAIN = ("doc", "article", "dialog", "conversation", "transcript", "meeting", "messages", "full", "src")
+_MUCH_LONGER = 1.5
 
 
-class ColumnSurvey:
-    def __init__(self) -> None:
-        self._rows: Counter[Layout] = Counter()
-        self._leads: dict[Layout, Counter[Any]] = defaultdict(Counter)  # characters beyond the document's
-
-    def add(self, row: Row, layout: Layout, document: str) -> None:
-        self._rows[layout] += 1
-        if self._rows[layout] <= SURVEYED_ROWS and not layout.named.sources:
-            for key in row.fields.keys() - {
-                *layout.sources,
-                *layout.targets,
-                layout.references,
-                layout.sentences,
-            }:
-                self._leads[layout][key] += _prose_length(row.fields[key]) - len(document)
-
-    def tell(self, report: ReadReport) -> None:
-        for layout in self._rows:
-            report.name_columns(layout.describe())
-            if longer := sorted(map(str, +self._leads[layout])):
-                report.warn(
-                    f"the unused column {listing(longer)} has longer text than {listing(layout.sources)}, "
-                    "which was taken for the document; check data.source_column and data.target_column"
-                )
+def refuse_longer_column(rows: Sequence[Row], layout: Layout) -> None:
+    if layout.named.sources or not layout.sources or simplify(str(layout.sources[0])).startswith(_CERTAIN):
+        return
+    lengths: Counter[Any] = Counter()
+    for row in rows:
+        for key in takewhile(lambda key: key not in ("prediction", "stop_reason"), row.fields):
+            lengths[key] += _prose_length(row.fields[key])
+    used = (
+        *layout.sources,
+        *layout.targets,
+        layout.references,
+        layout.sentences,
+        layout.identifier,
+        layout.labels,
+    )
+    least = _MUCH_LONGER * lengths[layout.sources[0]]
+    if longer := [key for key, length in lengths.items() if key not in used and length > least > 0]:
+        raise InputError(
+            f"{rows[0].origin}: {listing(layout.sources)} is named like the document, but {listing(longer)} "
+            "has much longer text; set data.source_column to one of them"
+        )
 
 
 def _prose_length(value: Any) -> int:
-    """Addresses and hashes have no spaces, and are no documents however long."""
     items = value if isinstance(value := plain(value), list) else [value]
     texts = (item.decode(errors="ignore") if isinstance(item, bytes) else item for item in items)
-    return sum(len(text) for text in texts if isinstance(text, str) and (" " in text or not text.isascii()))
+    return sum(len(text) for text in texts if is_prose(text))

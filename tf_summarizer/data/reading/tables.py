@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tf_summarizer.data.reading.rows import Request, Row, brief, listing
+from tf_summarizer.data.reading.rows import Request, Row, bad_row, brief, listing
 from tf_summarizer.errors import InputError
 
 HEADER_SEARCH_ROWS = 50
@@ -15,6 +15,7 @@ class Cells(NamedTuple):
     line: int
     values: Sequence[Any]
     problem: str = ""
+    """With a problem, the one value is the row's text."""
 
 
 class Header(NamedTuple):
@@ -62,18 +63,14 @@ def refuse_repeated_names(place: str, names: list[str], request: Request) -> Non
 
 def name_cells(origin: str, header: Header, grid: Iterable[Cells], request: Request) -> Iterator[Row]:
     refuse_repeated_names(f"{origin}:{header.line}", header.names, request)
-    columns = [(index, name) for index, name in enumerate(header.names) if name]
-    if request.every_column:
-        names = header.names[: header.width]
-        columns = [
-            (index, name if name and names.index(name) == index else f"{name or 'column'} ({index + 1})")
-            for index, name in enumerate(names)
-        ]
+    named = {
+        index: name for index, name in enumerate(header.names) if name and name not in header.names[:index]
+    }
     for line, values, problem in grid:
         if line == header.line:
             continue
         if problem and line > header.line:
-            yield Row(origin, line, {}, problem)
+            yield bad_row(origin, line, values[0], problem)
         elif not problem and all(isinstance(value, str) and not value.strip() for value in values):
             continue
         elif line < header.line:
@@ -82,4 +79,12 @@ def name_cells(origin: str, header: Header, grid: Iterable[Cells], request: Requ
             request.report.note(f"{origin}: repeats of the header were left out")
         else:
             # Spreadsheets may leave out the separators of empty cells at the end of a row.
-            yield Row(origin, line, {name: values[i] if i < len(values) else "" for i, name in columns})
+            values = [*values, *[""] * (len(header.names) - len(values))]
+            fields = {}
+            for index, value in enumerate(values):
+                if index in named:
+                    fields[named[index]] = value
+                elif request.every_column and (index < header.width or value != ""):
+                    name = header.names[index] if index < header.width else ""
+                    fields[f"{name or 'column'} ({index + 1})"] = value
+            yield Row(origin, line, fields)

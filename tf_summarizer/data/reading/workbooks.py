@@ -44,14 +44,18 @@ def read_workbook(file: Bytes, request: Request) -> Iterator[Row]:
     for row in name_cells(name, header, _grid(sheet), request):
         if any(isinstance(cell, str) and len(cell) == _EXCEL_CELL_CAPACITY for cell in row.fields.values()):
             request.report.note(f"{name} has cells of 32,767 characters, where Excel cuts longer text")
-        yield row
+        yield row._replace(stored={name: None if cell == "" else cell for name, cell in row.fields.items()})
 
 
 def _grid(sheet: Any) -> Iterator[Cells]:
     if sheet.start is not None:
         for line, values in enumerate(sheet.iter_rows(), 1):
             if any(value != "" for value in values):
-                yield Cells(line, values)
+                yield Cells(line, list(map(_typed, values)))
+
+
+def _typed(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value  # 7 is stored as 7.0.
 
 
 def _check_used_ranges(archive: zipfile.ZipFile, name: str) -> None:
