@@ -32,6 +32,11 @@ class Data(Section):
         None, "The documents' column, or a list of columns to join. Unset: found by its name.", resumable=True
     )
     target_column: str | None = key(None, "The summaries' column. Unset: found by its name.", resumable=True)
+    request_column: str | tuple[str, ...] | None = key(
+        None,
+        "The column, or columns, that say what to write for each row. Unset: found by its name. `[]`: none.",
+        resumable=True,
+    )
     id_column: str | None = key(
         None, "The ids' column. Unset: found by its name, or else rows are numbered.", resumable=True
     )

@@ -14,7 +14,7 @@ from tf_summarizer.config import Config, Data
 from tf_summarizer.data.reading import ReadReport, Record, iter_records
 from tf_summarizer.errors import InputError
 
-COLUMN_KEYS = ("source_column", "target_column", "id_column")
+COLUMN_KEYS = ("source_column", "target_column", "request_column", "id_column")
 _RECORD = {"id", "document", "summary", "references"}
 _SAMPLE = 1000
 _TOKENIZER_SAMPLE = 10_000
@@ -46,6 +46,7 @@ def stream(
         source,
         source_column=data.source_column,
         target_column=data.target_column,
+        request_column=data.request_column,
         id_column=data.id_column,
         encoding=data.encoding,
         summary_list=data.summary_list,

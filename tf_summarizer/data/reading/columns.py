@@ -32,11 +32,14 @@ _TARGET_RANKS = _ranks(
     "headline headlines",
     "completion generalquerylist summ",
 )
+_REQUEST_RANKS = _ranks("request", "query question instruction")
 _CHATS = _SOURCE_RANKS[-1]
 ID_NAMES = ("id", "docid", "documentid", "articleid", "paperid", "uid", "guid", "fname")
 _LABEL_NAMES = ("labels", "sentencelabels", "sourcelabels", "srcsentlabels")
 _NUMBERED_STEMS = frozenset({"summary", "reference", "ref", "target", "highlights", "tldr"})
-_KNOWN = frozenset({"references", *ID_NAMES, *_LABEL_NAMES}).union(*_SOURCE_RANKS, *_TARGET_RANKS)
+_KNOWN = frozenset({"references", *ID_NAMES, *_LABEL_NAMES}).union(
+    *_SOURCE_RANKS, *_TARGET_RANKS, *_REQUEST_RANKS
+)
 _NUMBERED = re.compile(r"(.*\D)(\d{1,3})")
 
 
@@ -48,15 +51,23 @@ class Named(NamedTuple):
     identifier: str | None = None
     preferred: tuple[str, ...] = ()
     """The options, such as "source_column", that give way to the usual names in a file that lacks theirs."""
+    requests: tuple[str, ...] | None = None
 
     def wants(self, column: str) -> bool:
         simple = simplify(column)
-        named = [simplify(name) for name in (*self.sources, self.target, self.identifier) if name]
+        named = [
+            simplify(name)
+            for name in (*self.sources, self.target, self.identifier, *(self.requests or ()))
+            if name
+        ]
         stem = numbered[1] if (numbered := _NUMBERED.fullmatch(simple)) else None
         return simple in _KNOWN or simple in named or stem in (*_NUMBERED_STEMS, "summ", *named)
 
     def for_row(self, row: Row, report: ReadReport) -> "Named":
         """Without the preferred names that the row lacks."""
+        is_record = row.origin in ("<list>", "<dict>") and row.fields.keys() >= {"document", "request"}
+        if self.requests and is_record and not row.fields.keys() & set(self.requests):
+            return self._replace(requests=None).for_row(row, report)
         if not self.preferred:
             return self
         present = {simplify(str(key)) for key in row.fields}
@@ -73,6 +84,7 @@ class Named(NamedTuple):
             self.sources if kept("source_column", *self.sources) else (),
             self.target if kept("target_column", self.target) else None,
             self.identifier if kept("id_column", self.identifier) else None,
+            requests=self.requests if not self.requests or kept("request_column", *self.requests) else None,
         )
 
 
@@ -81,6 +93,7 @@ class Layout(NamedTuple):
 
     sources: tuple[Any, ...] = ()
     targets: tuple[Any, ...] = ()
+    requests: tuple[Any, ...] = ()
     references: Any = None
     identifier: Any = None
     sentences: Any = None
@@ -96,6 +109,7 @@ class Layout(NamedTuple):
     def describe(self) -> str:
         roles = {
             "document": self.sources,
+            "request": self.requests,
             "summary": self.targets,
             "references": {self.references} - {None, *self.targets},
             "id": {self.identifier} - {None},
@@ -144,6 +158,8 @@ class ColumnFinder:
             names, role, option = unseen or named.sources, "document", "source_column"
         elif need_target and not layout.has_target:
             names, role, option = [named.target] if named.target else [], "summary", "target_column"
+        elif unseen := [name for name in named.requests or () if name not in self._seen]:
+            names, role, option = unseen, "request", "request_column"
         elif named.identifier and named.identifier not in self._seen:
             names, role, option = [named.identifier], "id", "id_column"
         else:
@@ -158,15 +174,17 @@ class ColumnFinder:
 
     def _find(self, keys: Sequence[Any], origin: str) -> Layout:
         named, names = self._named, {key: simplify(str(key)) for key in keys}
-        self._seen.update(name for name in (*named.sources, named.identifier) if name and _named(name, names))
+        expected = (*named.sources, named.identifier, *(named.requests or ()))
+        self._seen.update(name for name in expected if name and _named(name, names))
+        requests = [key for name in named.requests or () for key in _named(name, names)]
         named_targets = _named(named.target, names)
-        free = {key: name for key, name in names.items() if key not in named_targets}
+        free = {key: name for key, name in names.items() if key not in (*named_targets, *requests)}
         matches = [_named(name, names) for name in named.sources] or [_best(self._source_ranks, free)]
         for rivals in matches:
             if len(rivals) > 1:
                 raise InputError(_doubt(origin, rivals, keys, "document", "source_column"))
         sources = tuple(key for match in matches for key in match)
-        rest = {key: name for key, name in names.items() if key not in sources}
+        rest = {key: name for key, name in names.items() if key not in (*sources, *requests)}
 
         if named.target:
             targets = named_targets
@@ -184,7 +202,13 @@ class ColumnFinder:
         doubt = _doubt(origin, targets, keys, "summary", "target_column") if len(targets) > 1 else ""
         is_unmet = bool(named.target) and not targets
         identifiers = _named(named.identifier, names) if named.identifier else [_first(ID_NAMES, rest)]
+        if named.requests is None:
+            unused = {key: name for key, name in rest.items() if key not in (*targets, *identifiers)}
+            requests = _best(list(_REQUEST_RANKS), unused)
+            if len(requests) > 1:
+                raise InputError(_doubt(origin, requests, keys, "request", "request_column") + ", or to []")
         return Layout(
+            requests=tuple(requests),
             sources=sources,
             targets=() if doubt else (*targets, *numbered),
             references=None if doubt or is_unmet else _first(["references"], rest),

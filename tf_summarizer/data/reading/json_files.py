@@ -15,7 +15,7 @@ from tf_summarizer.errors import InputError
 
 _CHUNK = 1 << 18
 _DECODER = json.JSONDecoder(strict=False)  # A raw tab inside a string is harmless.
-_USUAL_KEYS_OF_ROWS = ("data", "rows", "records", "examples", "items")
+_USUAL_KEYS_OF_ROWS = ("data", "rows", "records", "examples", "items", "results")
 _ONE_A_LINE = "save the data as JSON Lines, one document a line"
 _COMMENT_STARTS = ("//", "#", "```")
 _GAP = re.compile(r"(?:[\s,\ufeff\x1a]+|(?://|#|```)[^\n]*)*+")

@@ -58,11 +58,12 @@ def read_records(
     *,
     source_column: str | Sequence[str] | None = None,
     target_column: str | None = None,
+    request_column: str | Sequence[str] | None = None,
     id_column: str | None = None,
     encoding: str | None = None,
     summary_list: str | None = None,
 ) -> list[Record]:
-    """Every row of a source, as dicts with "id", "document", "summary" and "references".
+    """Every row of a source, as dicts with "id", "document", "summary", "references" and any "request".
 
     The source is a path, a glob, a folder or a list of these, "hf:NAME[:CONFIG]:SPLIT", a list of
     dicts or of (document, summary) pairs, a DataFrame or a `tf.data.Dataset`. The options are the
@@ -72,6 +73,7 @@ def read_records(
     options: dict[str, Any] = {
         "source_column": source_column,
         "target_column": target_column,
+        "request_column": request_column,
         "id_column": id_column,
         "encoding": encoding,
         "summary_list": summary_list,
@@ -132,8 +134,10 @@ class _Reading:
 
     def _find_columns(self, source: Any) -> Iterator[_Found]:
         data = self.data
-        sources = [data.source_column] if isinstance(data.source_column, str) else data.source_column or ()
-        named = Named(tuple(filter(None, sources)), data.target_column, data.id_column, tuple(self.preferred))
+        requests = None if data.request_column is None else _names(data.request_column)
+        named = Named(
+            _names(data.source_column), data.target_column, data.id_column, tuple(self.preferred), requests
+        )
         kind = None if self.kind == "pairs" else Kind(self.kind, named, self.need_target, self.report)
         by_line = self.kind in ("sentences", "dialogs")
         rows = iter_rows(
@@ -250,6 +254,10 @@ class _Reading:
     def _finish(self, source: Any, logged: bool) -> None:
         if logged:
             log_report(source, self.report)
+
+
+def _names(option: str | Sequence[str] | None) -> tuple[str, ...]:
+    return tuple(filter(None, [option] if isinstance(option, str) else option or ()))
 
 
 def _nothing_usable(source: Any, report: ReadReport, *, has_rows: bool) -> InputError:

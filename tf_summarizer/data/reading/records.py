@@ -46,6 +46,8 @@ def to_record(
         "summary": references[0] if references else "",
         "references": references,
     }
+    if request := _request(row, layout):
+        record["request"] = request
     if any(sentences):
         record["sentences"] = [sentence for sentence in sentences if sentence]
         if labels := _labels(row, layout, len(sentences), report):
@@ -73,6 +75,16 @@ def _identifier(row: Row, layout: Layout, report: ReadReport) -> str:
     except BadCell:
         report.note(f"{row.origin}: ids that are not text or numbers were replaced by positions")
         return ""
+
+
+def _request(row: Row, layout: Layout) -> str:
+    parts = []
+    for key in layout.requests:
+        try:
+            parts += _texts(_cell(row, key))
+        except BadCell as error:
+            raise _not_text(key, error, "request_column") from error
+    return "\n".join(parts)
 
 
 def _document(row: Row, layout: Layout) -> tuple[str, list[str]]:

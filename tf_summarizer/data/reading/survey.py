@@ -25,6 +25,7 @@ def refuse_longer_column(rows: Sequence[Row], layout: Layout) -> None:
     used = (
         *layout.sources,
         *layout.targets,
+        *layout.requests,
         layout.references,
         layout.sentences,
         layout.identifier,
