@@ -1,5 +1,6 @@
 """Generated data, tiny models and configs for the tests."""
 
+import dataclasses
 import functools
 import json
 import random
@@ -180,13 +181,35 @@ def config(family, folders, files, *overrides):
 
 
 def new_task(settings, records=None):
+    from tf_summarizer.evaluation.bertscore import scorer_for
     from tf_summarizer.families.registry import make_task, spec_of
     from tf_summarizer.fitting.first_weights import initialize
+    from tf_summarizer.fitting.rewards import text_reward
+    from tf_summarizer.fitting.settings import settle
 
     records = records or rows(10)
-    task = make_task(settings, spec_of(settings.model).backbone(settings, records, records))
+    spec = spec_of(settings.model)
+    pretrained = spec.fitted_to_data(spec.backbone(records), settings, records, records)
+    task = make_task(settle(settings, pretrained)[0], pretrained)
     initialize(task)
+    if getattr(task.options, "policy_weight", 0):
+        scorer = scorer_for(settings.monitor, [])
+        task.reward = text_reward(
+            task.options.reward, task.target_tokenizer.decode, scorer, settings.data.language
+        )
     return task
+
+
+def predict(task, records, decode=None, attention=False, **keys):
+    """Results from the task's present weights."""
+    from tf_summarizer.families.registry import make_summarizer
+    from tf_summarizer.fitting.settings import settle
+
+    config = dataclasses.replace(
+        task.config, decode=dataclasses.replace(decode or task.config.decode, **keys)
+    )
+    summarizer = make_summarizer(task).with_decode(settle(config, task.pretrained)[0].decode)
+    return summarizer.summarize(records, attention=attention)
 
 
 def main_stage(task, examples=()):

@@ -8,7 +8,7 @@ from pathlib import Path
 from tf_summarizer.config import Data, Decode, Group, Monitor, Size, Train
 from tf_summarizer.config.families import BUILT_IN
 from tf_summarizer.config.plain import to_plain
-from tf_summarizer.config.schema import Fallback, declared_types, describe_type
+from tf_summarizer.config.schema import declared_types, describe_type
 
 ROOT = Path(__file__).parent.parent
 PAGE, START = ROOT / "docs/config.md", "## Keys\n"
@@ -27,8 +27,6 @@ def tables():
                 else ""
             )
             default = "unset" if field.default is None else f"`{json.dumps(to_plain(field.default))}`"
-            if isinstance(field.default, Fallback):
-                default = f"from the data, or {default}"
             lines.append(f"| `{field.name}` | {default} | {field.metadata['doc']}{choices} |")
         lines.append("")
     return "\n".join(lines)

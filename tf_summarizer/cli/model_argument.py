@@ -30,7 +30,7 @@ class ModelSource:
         return stream(source, self.config, need_target=need_target, inherited=inherited, **options)
 
     def read_like(self, source: str, records: Sequence[Record], reader: Config) -> list[Record]:
-        """The `records` that `reader` found in `source`, with the inputs that this model was trained to read."""
+        """The `records` that `reader` found in `source`, with the inputs that this model reads."""
         inputs = {key: getattr(self.config.data, key) for key in ("source_column", "request_column")}
         if (data := dataclasses.replace(reader.data, **inputs)) == reader.data:
             return list(records)

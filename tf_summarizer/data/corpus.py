@@ -135,7 +135,7 @@ class Corpus:
         inherited: Collection[str] = (),
         drops_repeats: bool = True,
     ) -> None:
-        """`inherited` is as for `stream`. With `drops_repeats`, validation leaves out training's documents."""
+        """`inherited` is as for `stream`. With `drops_repeats`, no training document is validated on."""
         seed = config.train.seed
         train = config.data.train if train is None else train
         validation = config.data.validation if validation is None else validation

@@ -144,7 +144,7 @@ class BertScorer:
     @property
     def pretrained(self) -> Pretrained | None:
         """The encoder, for a run to keep. None with `bert-score`, which loads its own."""
-        return self._native and self._native.pretrained
+        return self._native.pretrained if self._native else None
 
     def can_read(self, texts: Sequence[str]) -> bool:
         if self._native is not None:
@@ -252,7 +252,8 @@ class _Native:
             for text in texts
             if text not in cache
         }
-        waiting, found = sorted({window for own in windows.values() for window in own}), {}
+        waiting = sorted({window for own in windows.values() for window in own})
+        found: dict[tuple, np.ndarray] = {}
 
         def states_of(indices: list[int]) -> np.ndarray:
             ids = pad([np.array(waiting[index], np.int32) for index in indices])

@@ -19,7 +19,7 @@ from tf_summarizer.data.reading.rows import Request, Row, listing
 from tf_summarizer.data.reading.sources import iter_rows
 from tf_summarizer.data.reading.summary_lists import evident_meaning
 from tf_summarizer.errors import InputError
-from tf_summarizer.evaluation.bertscore import BertScorer
+from tf_summarizer.evaluation.bertscore import scorer_for
 from tf_summarizer.evaluation.scoring import Evaluation, evaluate
 from tf_summarizer.results import Result
 
@@ -217,5 +217,5 @@ def read_results(file: str, records: Sequence[Record], config: Config) -> list[R
 
 def evaluate_predictions(file: str, records: Sequence[Record], config: Config) -> Evaluation:
     results = read_results(file, records, config)
-    scorer = BertScorer(config.monitor) if config.monitor.bertscore_model else None
+    scorer = scorer_for(config.monitor, [record["summary"] for record in records])
     return evaluate(records, results, scorer, config, settings={"predictions": file})

@@ -117,7 +117,7 @@ def _tokenizer(task: GeneratingTask, padding: int) -> dict[str, Any]:
         settings["padding_side"] = "left"
         if tokenizer.opening:
             settings["bos_token"] = tokenizer.pieces(tokenizer.opening)[0]
-        elif (first := task.pretrained.architecture.get("bos_token_id")) in tokenizer.special:
+        elif (first := task.pretrained.architecture.get("bos_token_id", -1)) in tokenizer.special:
             settings["bos_token"] = tokenizer.pieces([first])[0]
         settings |= {role: piece for role, piece in markers.get("named", {}).items() if piece}
     return {"tokenizer.json": description, "tokenizer_config.json": settings}
@@ -143,12 +143,9 @@ def generation_files(task: GeneratingTask, config: Config, ours: Collection[str]
     generation = ids | _generation(task, decode) | {"suppress_tokens": list(task.special_tokens.reserved)}
     generation |= {"eos_token_id": task.special_tokens.ends} if task.special_tokens.other_ends else {}
     files = {"generation_config.json": generation, **_tokenizer(task, ids["pad_token_id"])}
-    if task.pretrained.is_causal:
-        if decode.no_repeat_ngram_size:
-            log.warning(
-                "transformers would ban the prompt's phrases too, so no_repeat_ngram_size is left out."
-            )
-            generation["no_repeat_ngram_size"] = 0
+    if task.pretrained.is_causal and decode.no_repeat_ngram_size:
+        log.warning("transformers would ban the prompt's phrases too, so no_repeat_ngram_size is left out.")
+        generation["no_repeat_ngram_size"] = 0
     log.info("Ask it with the prompt %r, as training did. %s has that.", task.prompter.template, EXPORT_NOTES)
     return files | {EXPORT_NOTES: notes_of(task, config, ours)}
 

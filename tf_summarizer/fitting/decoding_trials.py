@@ -108,7 +108,7 @@ def rank_again(run: OpenRun) -> dict[str, float]:
 
 
 def store_decode(run: OpenRun, reasons: dict[str, str], **notes: Any) -> None:
-    """Write the run's decoding settings into its directory, and rank its best checkpoints if it has several."""
+    """Store the run's decoding settings, and rank its best checkpoints again if it has several."""
     decode, directory = run.config.decode, run.directory
     has_changed = decode.shaping_text() != directory.config().decode.shaping_text()
     if has_changed and len(checkpoints.saved_steps(directory.path / "best")) > 1:

@@ -25,9 +25,7 @@ def text_reward(
             rows = [rouge(*pair, language) for pair in zip(candidates, references, strict=True)]
             return np.array([[row[each] for each in names] for row in rows]).mean(1) / 100
         if scorer is None:
-            raise InputError(
-                "model.reward is bertscore, which is off or cannot read this text. Set monitor.bertscore_model."
-            )
+            raise InputError("model.reward is bertscore, which is off or unfit. Set monitor.bertscore_model.")
         return np.array(scorer.score(candidates, references, lambda _: None, allow_idf=False)) / 100
 
     return reward

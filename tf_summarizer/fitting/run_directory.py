@@ -85,7 +85,7 @@ def _damaged(file: Path, cause: object, fix: str = "Restore it from a copy.") ->
 
 
 class RunDirectory:
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | os.PathLike) -> None:
         self.path = local_path(path)
         self._config_file, self._assets = self.path / "config.json", self.path / "assets"
 

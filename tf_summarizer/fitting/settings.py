@@ -111,7 +111,8 @@ def _check(config: Config, spec: Spec, pretrained: Pretrained) -> None:
                 f"{name} is {length}, but data.max_source_length leaves only {positions} of the model's "
                 f"{sources} positions. Lower one of them."
                 if is_shared
-                else f"{name} is {length} but the model ({pretrained.label}) has only {positions} positions. Lower it."
+                else f"{name} is {length} but the model ({pretrained.label}) has only {positions} "
+                "positions. Lower it."
             )
     writes_summaries = options.writes_text and options.summarizes
     for is_refused, fix in (

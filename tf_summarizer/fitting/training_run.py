@@ -211,7 +211,7 @@ def _train(job: Job, directory: RunDirectory, devices: Devices) -> None:
             trained = np.unique(
                 np.fromiter([*plan.start.trained_keys, *map(document_key, corpus.train())], np.int64)
             )
-            encoder = run.scorer and run.scorer.pretrained
+            encoder = run.scorer.pretrained if run.scorer else None
             directory.begin(
                 config, identity, notes, plan.start.pretrained, encoder, corpus.validation, trained
             )

@@ -50,7 +50,7 @@ def _earlier_run(config: Config) -> RunDirectory | None:
 
 
 def as_asked_before(config: Config) -> tuple[Config, dict[str, str]]:
-    """A model that goes on training keeps how it was asked, unless `config` says otherwise. Gives reasons too."""
+    """A model that goes on training keeps how it was asked, where `config` is silent. With the reasons."""
     name = config.model.pretrained
     if (directory := _earlier_run(config)) is not None:
         before, ours, label = directory.config(), directory.notes().ours(), directory.path

@@ -128,6 +128,11 @@ class BertDecoder(Network):
         logits = self.logits(reading, self.draft(reading, target, ctx), ctx)
         return tf.reshape(logits, [tf.shape(target)[0], -1, self.vocabulary])
 
+    def source_attention(self, source: Any, text: Any, refines: bool = False) -> tf.Tensor:
+        """Attention [B, T, S] as it wrote the T tokens that follow the start marker of `text`."""
+        reading, ctx = self.read(tf.constant(source), Context()), Context()
+        return self.attention(reading, self.draft(reading, tf.constant(text[:, :-1]), ctx), ctx)
+
     def start(self, source: tf.Tensor, beams: int, slots: int, ctx: Context) -> Cache:
         reading = self.read(source, ctx)
         return reading | self.decoder.new_cache(reading["source"], reading["source_bias"], beams, slots)

@@ -1,6 +1,7 @@
 """What T5 and BART have in common."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import tensorflow as tf
 
@@ -60,6 +61,11 @@ class EncoderDecoder(Network):
         target = batch["target"]
         states, _ = self.teacher_force(self.read(batch["source"], ctx), target, ctx)
         return tf.reshape(self.logits(states, ctx), [tf.shape(target)[0], -1, self.vocabulary])
+
+    def source_attention(self, source: Any, text: Any, refines: bool = False) -> tf.Tensor:
+        """Attention [B, T, S] as it wrote the T tokens that follow the start marker of `text`."""
+        reading = self.read(tf.constant(source), Context())
+        return tf.reduce_mean(self.teacher_force(reading, tf.constant(text[:, :-1]), Context())[1], 1)
 
     def start(self, source: tf.Tensor, beams: int, slots: int, ctx: Context) -> Cache:
         return self.decoder.new_cache(*self.read(source, ctx), beams, slots)

@@ -135,7 +135,7 @@ def fetch(name: str, kind: Kind | tuple[Kind, ...], role: str, advice: str = "")
         )
     if adapter is not None:
         architecture = _with_saved_modules(architecture, open_tensors([adapter.file], label))
-    tokenizer = tokenizer_files.read_tokenizer(folder, adapter and own, label)
+    tokenizer = tokenizer_files.read_tokenizer(folder, own if adapter else None, label)
     # bart-large-cnn's tokenizer has a <mask> past its table. Text never yields markers, so that is safe.
     rows = architecture["vocab_size"]
     if any(index != tokenizer.mask for index in range(rows, tokenizer.size)):

@@ -84,7 +84,7 @@ class Run:
 
     @property
     def path(self) -> Path | None:
-        return self._loaded.directory and self._loaded.directory.path
+        return self._loaded.directory.path if self._loaded.directory else None
 
     def _directory(self, lack: str) -> RunDirectory:
         if self._loaded.directory is None:
@@ -93,7 +93,7 @@ class Run:
 
     def private_file(self) -> Path | None:
         """One that is as private as the data that it was trained on."""
-        return self._loaded.directory and self._loaded.directory.private_file()
+        return self._loaded.directory.private_file() if self._loaded.directory else None
 
     def read(self, source: Any, need_target: bool = True) -> list[Record]:
         return list(stream(source, self.config, need_target=need_target, inherited=self._inherited))
@@ -121,8 +121,8 @@ class Run:
             self._directory("ranker, which decode.candidates needs. Train or adapt it first")
             with on_screen():
                 log.warning(
-                    "This run has learned no ranker yet, so each first draft is kept. To learn one, finish the "
-                    "training, or run: tf-summarizer tune %s --set decode.candidates=%d",
+                    "This run has learned no ranker yet, so each first draft is kept. To learn one, "
+                    "finish the training, or run: tf-summarizer tune %s --set decode.candidates=%d",
                     *(shlex.quote(str(self.path)), count),
                 )
         return summarizer
@@ -171,7 +171,7 @@ class Run:
                 results,
                 self._scorer_for(records),
                 config,
-                measures=task and task.measure(records, results, no_progress),
+                measures=task.measure(records, results, no_progress) if task else None,
                 metrics=self.metrics,
                 settings={"model": str(label), "step": self.step, "decode": to_plain(config.decode)},
             )
@@ -179,12 +179,12 @@ class Run:
 
     def caveat(self, records: Sequence[Record]) -> str | None:
         """Why a score on these records flatters it, if it does."""
-        return self._loaded.directory and self._loaded.directory.caveat(records)
+        return self._loaded.directory.caveat(records) if self._loaded.directory else None
 
     def _scorer_for(self, records: Sequence[Record]) -> BertScorer | None:
         references, monitor = [record["summary"] for record in records], self.config.monitor
         if not (self._scorer and self._scorer.can_read(references)):
-            own = self._loaded.directory and self._loaded.directory.scorer(monitor.bertscore_model)
+            own = self._loaded.directory.scorer(monitor.bertscore_model) if self._loaded.directory else None
             self._scorer = scorer_for(monitor, references, own)
         return self._scorer
 

@@ -102,7 +102,7 @@ class WholeFile:
 
     def _resume(self, run: Run) -> int:
         """How many rows are done."""
-        job = {"the input": self._digest[:12], "the model": run._fingerprint()[:12]} | {
+        job = {"the input": self._digest[:12], "the model": run.summarizer.fingerprint()[:12]} | {
             name: value
             for name, value in flatten(run.config).items()
             if name.startswith(("decode.", "data.", "model.", "monitor.faith")) and name not in _MAY_CHANGE
@@ -144,8 +144,7 @@ class WholeFile:
         return done
 
     def _predict(self, run: Run, done: int) -> None:
-        decode = run.config.decode
-        run._check_ranker(decode)
+        summarizer = run.ready()
         with progress_bar("Summarizing", self._count, initial=done) as bar, open(self._results, "ab") as file:
             for records in chunks(itertools.islice(self._read(), done, None), _ROWS_AT_ONCE):
                 rows = [
@@ -157,7 +156,7 @@ class WholeFile:
                     }
                     if record["problem"]
                     else {name: value for name, value in result.to_dict().items() if name != "id"}
-                    for record, result in zip(records, run._results(records, decode, bar.update), strict=True)
+                    for record, result in zip(records, summarizer.summarize(records, bar.update), strict=True)
                 ]
                 file.write(json.dumps(checksums.sealed({"first": done, "results": rows})).encode() + b"\n")
                 file.flush()

@@ -116,3 +116,10 @@ class DraftRefineModel(BertDecoder):
             states, copies >= 0, bias, reading["source"], reading["source_bias"], ctx, only
         )
         return Decoded(states, tf.gather(neighbours(text), positions, batch_dims=1), attention)
+
+    def source_attention(self, source: Any, text: Any, refines: bool = False) -> tf.Tensor:
+        if not refines:
+            return super().source_attention(source, text)
+        reading, ctx = self.read(tf.constant(source), Context()), Context()
+        positions = tf.tile(tf.range(1, text.shape[1])[None], [len(text), 1])
+        return self.attention(reading, self.refine(reading, tf.constant(text), positions, ctx), ctx)
