@@ -78,6 +78,7 @@ setup(
         "regex",
         "tqdm",
         "numpy",
+        "scikit-learn",
         "ml-dtypes",
         "matplotlib",
         "filelock",

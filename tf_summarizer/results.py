@@ -30,6 +30,7 @@ class Result:
     summary: str
     stop_reason: str
     unread_tokens: int = 0
+    passages: list[list[int]] | None = None  # if some was unread: the [start, end] characters that were read
     draft: str | None = None  # the search's own text, before choosing and refining
     reasons: dict[str, float] | None = None  # why another draft was chosen: its expected gain in ROUGE
     sentences: list[str] | None = None  # an extract's sentences, in the document's order

@@ -1,6 +1,7 @@
 """Answer HTTP requests for summaries, as TensorFlow Serving would."""
 
 import contextlib
+import functools
 import logging
 import re
 import socket
@@ -39,26 +40,21 @@ def main(arguments: Sequence[str] | None = None) -> int:
     uvicorn, _ = (import_extra(module, "serve") for module in ("uvicorn", "starlette"))
 
     from tf_summarizer.cli.model_argument import ModelSource
-    from tf_summarizer.data.corpus import stream
-    from tf_summarizer.data.reading import ReadReport
-    from tf_summarizer.results import Result
+    from tf_summarizer.serving.answering import answer
     from tf_summarizer.serving.app import make_app
 
     source = ModelSource(options.model, options.set)
     if source.config.model.row_kind == "reviews":
         raise InputError("This model reads a user and an item, and a request holds only text. Use summarize.")
     with _listen(options.host, options.port) as listener:
-        run = source.open(options.checkpoint)
-        run.summarize("The first request should not wait for the model to be traced.")
+        summarizer = source.open(options.checkpoint).ready()
+        summarizer.summarize(
+            [{"id": "", "document": "The first request should not wait for the model to be traced."}]
+        )
         host, port = listener.getsockname()[:2]
         log.warning("There is no authentication: anyone who can reach %s can use the model.", host)
         print(f"http://{f'[{host}]' if ':' in host else host}:{port}/v1/models/{name}:predict", flush=True)
-
-        def summarize(texts: list[str]) -> list[Result]:
-            rows = stream([(text, "") for text in texts], run.config, ReadReport(), need_target=False)
-            return run.summarizer.summarize(list(rows))
-
-        app = make_app(summarize, name)
+        app = make_app(functools.partial(answer, summarizer), name)
         settings = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=_SECONDS_TO_FINISH)
         # The server finishes its requests and then raises the signal again. That is its usual end.
         with contextlib.suppress(Interrupted, KeyboardInterrupt):

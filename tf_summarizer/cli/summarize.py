@@ -27,6 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "file", metavar="FILE", nargs="?", default="-", help="the documents (default: standard input)"
     )
+    parser.add_argument("--request", metavar="TEXT", help="what to write for every row, such as a question")
     parser.add_argument("--json", action="store_true", help="print JSON Lines with ids and stop reasons")
     parser.add_argument(
         "--consensus", action="store_true", help="with a VAE run: one sentence for all the rows"
@@ -60,7 +61,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     def printed() -> Iterator[Result]:
         for records in itertools.chain([first], batches):
-            for result in run.summarize(records):
+            for result in run.summarize(records, request=options.request):
                 line = " ".join(result.summary.splitlines())
                 print(json.dumps(result.to_dict(), ensure_ascii=False) if options.json else line)
                 yield result
@@ -79,7 +80,7 @@ def _to_file(source: "ModelSource", options: argparse.Namespace) -> Iterator[Res
     job = WholeFile(
         lambda: source.read(options.file, False, report=next(reports), whole_rows=True), options.out
     )
-    return job.summarize(source.open(options.checkpoint))
+    return job.summarize(source.open(options.checkpoint), options.request)
 
 
 def _tell_of(results: Iterable[Result], hint: str) -> None:
@@ -104,7 +105,7 @@ def _tell_of(results: Iterable[Result], hint: str) -> None:
         )
     for count, what in (
         (empty, "Empty documents, which got empty summaries"),
-        (cut, "Documents with unread tokens (--set decode.long_documents=chunk reads them whole)"),
+        (cut, "Documents that were too long for the model to read whole"),
         (unknown, "Rows with an unknown user or item, which got the average one"),
         (unsupported, "Summaries with a name or number that their source seems to lack"),
         (

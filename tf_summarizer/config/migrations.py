@@ -30,9 +30,15 @@ def _from_1(stored: dict[str, Any]) -> None:
         decode["refine_margin"] = 1.0  # it gives its draft
     if address := stored.get("train", {}).get("mlflow_uri"):
         stored["train"]["mlflow_uri"] = without_passwords(address)
-    if "identity" in stored:
+    if data := stored.get("data", {}):
+        data.setdefault("long_documents", "truncate")
+        data["request_column"] = []
+    if "identity" in stored:  # a run
+        notes = stored["notes"] = stored.get("notes") or {}
         # Scores are computed differently now, so a run that goes on scores its best checkpoints again.
-        stored["notes"] = {**(stored.get("notes") or {}), "ranked_with": None, "drops_repeats": False}
+        notes |= {"ranked_with": None, "drops_repeats": False}
+        defaults = ["data.request_column"] + ["data.long_documents"] * (data["long_documents"] == "truncate")
+        notes["chosen"] = notes.get("chosen", {}) | dict.fromkeys(defaults, "as when the run began")
 
 
 _STEPS: dict[int, Callable[[dict[str, Any]], None]] = {1: _from_1}

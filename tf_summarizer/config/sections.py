@@ -53,8 +53,9 @@ class Data(Section):
     max_target_length: int | None = key(
         None, "Tokens learned of a summary, markers included. Unset: from the data.", least=3
     )
-    long_documents: Literal["truncate", "extract", "select"] = key(
-        "truncate", "What training reads of a longer document: its start, central sentences, or learned ones."
+    long_documents: Literal["truncate", "extract", "select"] | None = key(
+        None,
+        "What training reads of a longer document: its start, central sentences, or, if unset, the best.",
     )
     extend_vocabulary: bool = key(
         True, "Add tokens for the training data's characters that the model lacks.", resumable=True

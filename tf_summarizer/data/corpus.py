@@ -49,7 +49,7 @@ def stream(
         source,
         source_column=data.source_column,
         target_column=data.target_column,
-        request_column=data.request_column,
+        request_column=() if config.data.request_column == () else data.request_column,
         id_column=data.id_column,
         encoding=data.encoding,
         summary_list=data.summary_list,
@@ -88,11 +88,12 @@ class Scan:
         entries = self.source if isinstance(self.source, list | tuple) else [self.source]
         is_pipeline = any(hasattr(entry, "element_spec") for entry in entries)
         self._kept = list(self._stream(self.report)) if is_pipeline else None
-        digest = hashlib.sha256()
+        digest, self.requests = hashlib.sha256(), 0  # the second counts the rows that have one
         lowest: list[tuple[int, int, Record]] = []
         for position, record in enumerate(self._kept or self._stream(self.report)):
             digest.update(content := _content(record))
             self._checks.append(hash(content))
+            self.requests += "request" in record
             self.keys.append(document_key(record, config.train.seed))
             heapq.heappush(lowest, (-self.keys[-1], position, record))
             if sample_size is not None and len(lowest) > sample_size:

@@ -1,6 +1,8 @@
 """Records as the ids that a model reads. Training and every engine build them in the same way."""
 
+import bisect
 import dataclasses
+import re
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,7 +14,14 @@ from tf_summarizer.data.sentences import split_roughly
 from tf_summarizer.data.tokenizer import Encoded, Tokenizer
 from tf_summarizer.errors import InputError
 
+_MOST_CHARACTERS_IN_A_TOKEN = 32  # on average
 UNLIMITED = 10**12  # a limit for measuring, which cuts nothing
+BEFORE_REQUEST, AFTER_REQUEST = "Request: ", "\n\nText: "  # it comes first, so no limit cuts it off
+
+
+def _asked(record: Record) -> str:
+    opening = BEFORE_REQUEST + record["request"] + AFTER_REQUEST if "request" in record else ""
+    return opening + record["document"]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +40,18 @@ class Prompter:
     template: str = DOCUMENT
 
     def prompts(self, records: Sequence[Record]) -> list[Prompt]:
-        encoded = self.encode([record["document"] for record in records])
+        encoded = self.encode([_asked(record) for record in records])
+        for record, own in zip(records, encoded, strict=True):
+            if (
+                own.unread
+                and "request" in record
+                and 2 * len(self.tokenizer.split([record["request"]])[0]) > self.limit
+            ):
+                raise InputError(
+                    f"The request of row {record['id']} takes over half of the {self.limit} tokens that the "
+                    "model "
+                    "reads, and a request is never cut. Shorten it, or raise data.max_source_length."
+                )
         return [Prompt(record, own.ids, own.unread) for record, own in zip(records, encoded, strict=True)]
 
     def encode(self, texts: Sequence[str]) -> list[Encoded]:
@@ -44,7 +64,18 @@ class Prompter:
 
     def room(self, record: Record) -> int:
         """The tokens that are left for this record's document."""
-        return self.limit - len(self.prompts([record | {"document": ""}])[0].ids)
+        return max(self.limit - len(self.prompts([record | {"document": ""}])[0].ids), 1)
+
+    def fits(self, record: Record) -> bool:
+        is_far_longer = len(record["document"]) > _MOST_CHARACTERS_IN_A_TOKEN * self.limit
+        return not is_far_longer and not self.prompts([record])[0].unread
+
+    def characters_read(self, record: Record) -> int:
+        """Of a document that is cut: up to the end of the last word that is read whole."""
+        start = record["document"][: _MOST_CHARACTERS_IN_A_TOKEN * self.limit]
+        ends = [word.end() for word in re.finditer(r"[!-~]+|\S", start)]
+        count = bisect.bisect(ends, False, key=lambda end: not self.fits(record | {"document": start[:end]}))
+        return ends[count - 1] if count else 0
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from tf_summarizer.config import Config, Data, Monitor
 from tf_summarizer.data.reading import Record
+from tf_summarizer.data.requests import kinds_of
 from tf_summarizer.data.sentences import without_markers
 from tf_summarizer.display import markup
 from tf_summarizer.display.tables import html_table, text_table
@@ -44,6 +45,9 @@ class Evaluation:
     outputs: dict[str, float]
     settings: dict[str, Any]
     rows: Table = dataclasses.field(repr=False)
+    by_request: dict[str, dict[str, float]] = dataclasses.field(
+        default_factory=dict
+    )  # if there are few kinds
     caveat: str | None = None  # why these rows flatter the model, if they do
 
     def to_dict(self) -> dict[str, Any]:
@@ -99,6 +103,10 @@ class Evaluation:
         }
         return [measures] if measures else []
 
+    def _tables(self) -> list[list[dict[str, Any]]]:
+        requests = [{"request": request, **scores} for request, scores in self.by_request.items()]
+        return [table for table in (self._table(), self._measures(), requests) if table]
+
     def __str__(self) -> str:
         def show(value: Any) -> str:
             return (
@@ -109,13 +117,13 @@ class Evaluation:
 
         outputs = ", ".join(f"{value:.0%} {name.replace('_', ' ')}" for name, value in self.outputs.items())
         settings = [f"{name}: {show(value)}" for name, value in self.settings.items() if value is not None]
-        tables = [text_table(table) + "\n" for table in (self._table(), self._measures()) if table]
+        tables = [text_table(table) + "\n" for table in self._tables()]
         return "\n".join(
             [*tables, *([self.caveat, ""] if self.caveat else []), f"outputs: {outputs}", *settings]
         )
 
     def html(self) -> str:
-        tables = "".join(html_table(table) for table in (self._table(), self._measures()) if table)
+        tables = "".join(html_table(table, len(table)) for table in self._tables())
         return tables + (markup.tag("p", self.caveat) if self.caveat else "")
 
     _repr_html_ = html
@@ -139,6 +147,20 @@ def _score_rows(
 
 def _means(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return {name: fmean(row[name] for row in rows) for name in rows[0]}
+
+
+def _by_request(
+    records: Sequence[Record], rows: Sequence[Mapping[str, float]]
+) -> dict[str, dict[str, float]]:
+    groups = {
+        kind: [row for row, record in zip(rows, records, strict=True) if record.get("request") == kind]
+        for kind in kinds_of(records) or ()
+    }
+    return {
+        kind: {"rows": len(own)} | {name: value for name, value in _means(own).items() if name in _SCORES}
+        for kind, own in sorted(groups.items(), key=lambda pair: -len(pair[1]))
+        if len(groups) > 1
+    }
 
 
 def _unmarked(
@@ -228,7 +250,10 @@ def evaluate(
             "bootstrap": {"resamples": statistics.RESAMPLES, "seed": statistics.SEED},
         }
     table = Table(
-        result.to_dict() | ({} if brief else {"document": record["document"]}) | {"references": texts} | row
+        result.to_dict()
+        | ({} if brief else {name: record[name] for name in ("document", "request") if name in record})
+        | {"references": texts}
+        | row
         for result, record, texts, row in zip(results, records, originals, rows, strict=True)
     )
     return Evaluation(
@@ -238,6 +263,7 @@ def evaluate(
         outputs=outputs,
         settings=settings,
         rows=table,
+        by_request={} if brief else _by_request(records, rows),
     )
 
 

@@ -12,6 +12,7 @@ from safetensors.numpy import save_file
 
 from tf_summarizer.config import Config, Decode
 from tf_summarizer.config.summarizers import DOCUMENT
+from tf_summarizer.data.prompts import AFTER_REQUEST, BEFORE_REQUEST
 from tf_summarizer.data.tokenizer import Tokenizer
 from tf_summarizer.errors import InputError
 from tf_summarizer.exporting.notes import notes_of
@@ -134,10 +135,12 @@ def _special_ids(task: GeneratingTask) -> dict[str, int]:
 def generation_files(task: GeneratingTask, config: Config, ours: Collection[str]) -> dict[str, Any]:
     """All that PyTorch needs beside the weights to write as we do, by file name."""
     decode, ids = config.decode, _special_ids(task)
-    if decode.long_documents != "truncate" or decode.whole_sentences:
+    if decode.long_documents != "truncate":
         log.warning(
-            "transformers has no decode.long_documents or decode.whole_sentences, so they are left out."
+            "transformers cannot choose passages, so there it reads only the start of a long document."
         )
+    if decode.whole_sentences or decode.no_repeat_sentences:
+        log.info("transformers drops no repeated or unfinished sentence.")
     if decode.candidates > 1:
         log.warning("transformers has no ranker, so it gives the first draft.")
     generation = ids | _generation(task, decode) | {"suppress_tokens": list(task.special_tokens.reserved)}
@@ -147,6 +150,8 @@ def generation_files(task: GeneratingTask, config: Config, ours: Collection[str]
         log.warning("transformers would ban the prompt's phrases too, so no_repeat_ngram_size is left out.")
         generation["no_repeat_ngram_size"] = 0
     log.info("Ask it with the prompt %r, as training did. %s has that.", task.prompter.template, EXPORT_NOTES)
+    if task.pretrained.stats.needs_request is not None:
+        log.info("Put %r before each document.", f"{BEFORE_REQUEST}THE REQUEST{AFTER_REQUEST}")
     return files | {EXPORT_NOTES: notes_of(task, config, ours)}
 
 

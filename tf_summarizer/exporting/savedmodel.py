@@ -8,42 +8,57 @@ from typing import cast
 import tensorflow as tf
 
 from tf_summarizer.config.summarizers import DOCUMENT
+from tf_summarizer.data.prompts import AFTER_REQUEST, BEFORE_REQUEST
 from tf_summarizer.decoding.drafts import Drafts
 from tf_summarizer.decoding.rules import is_end
 from tf_summarizer.decoding.searcher import unpadded
 from tf_summarizer.decoding.selection import windows
 from tf_summarizer.errors import InputError
 from tf_summarizer.exporting import sentences
+from tf_summarizer.exporting.passages import GraphSelector
 from tf_summarizer.exporting.text import GraphTokenizer
 from tf_summarizer.families.draft_refine.engine import DraftRefineEngine
 from tf_summarizer.families.extractive.engine import ExtractiveEngine
 from tf_summarizer.families.generation import GeneratingTask
 from tf_summarizer.families.task import Task
 from tf_summarizer.inference.summarizer import Summarizer
+from tf_summarizer.passages.excerpts import selector_of
 from tf_summarizer.runtime.startup import without_collection
 from tf_summarizer.runtime.storage import new_folder
 
-_TEXT = tf.TensorSpec([None], tf.string, name="text")
-Summarize = Callable[[tf.Tensor], tuple[tf.Tensor, tf.Tensor, tf.Tensor]]  # to summaries, capped and unread
+_TEXT, _REQUEST = (tf.TensorSpec([None], tf.string, name=name) for name in ("text", "request"))
+# From texts and their requests, which may be empty, to summaries, whether each was cut, and unread tokens.
+Summarize = Callable[[tf.Tensor, tf.Tensor], tuple[tf.Tensor, tf.Tensor, tf.Tensor]]
 
 
-def _signature(summarize: Summarize) -> Callable[[tf.Tensor], dict[str, tf.Tensor]]:
+def _signature(summarize: Summarize, needs_request: bool | None) -> Callable[..., dict[str, tf.Tensor]]:
     """An empty document keeps its place, and a batch of none is no error."""
 
-    def serve(text: tf.Tensor) -> dict[str, tf.Tensor]:
+    def serve(text: tf.Tensor, request: tf.Tensor) -> dict[str, tf.Tensor]:
         text = sentences.clean(text)
-        is_empty = text == ""
+        request, is_empty = sentences.clean(request), text == ""
+        if needs_request:
+            is_asked = tf.reduce_all(is_empty | (request != ""))
+            with tf.control_dependencies([tf.debugging.Assert(is_asked, ["A row has no request."])]):
+                text = tf.identity(text)
         stand_ins = tf.pad(
             tf.where(is_empty, "-", text), [[0, tf.cast(tf.size(text) == 0, tf.int32)]], constant_values="-"
         )
-        summary, capped, unread = (each[: tf.size(text)] for each in summarize(stand_ins))
+        summary, capped, unread = (
+            each[: tf.size(text)]
+            for each in summarize(stand_ins, tf.concat([request, [""]], 0)[: tf.size(stand_ins)])
+        )
         return {
             "summary": tf.where(is_empty, "", summary),
             "stop_reason": tf.where(is_empty, "empty_document", tf.where(capped, "max_length", "end")),
             "unread_tokens": tf.where(is_empty, 0, tf.cast(unread, tf.int32)),
         }
 
-    return tf.function(serve, input_signature=[_TEXT], autograph=False)
+    if needs_request is None:  # it was trained with none
+        return tf.function(
+            lambda text: serve(text, tf.zeros_like(text)), input_signature=[_TEXT], autograph=False
+        )
+    return tf.function(serve, input_signature=[_TEXT, _REQUEST], autograph=False)
 
 
 def _whole_sources(
@@ -81,9 +96,13 @@ def _writer(task: GeneratingTask, summarizer: Summarizer, module: tf.Module) -> 
     decode = dataclasses.replace(summarizer.config.decode, xla=False, precision="float32")
     ranker = summarizer.chooser
     decode = decode if ranker else decode.unranked()
+    selects = decode.long_documents == "select" and not summarizer.stats.summary_chances
     refusals = {
         "sampling": (decode.samples, "decode.temperature=0 --set decode.top_k=0 --set decode.top_p=1"),
-        "long documents": (decode.long_documents != "truncate", "decode.long_documents=truncate"),
+        "long documents": (
+            decode.long_documents != "truncate" and not selects,
+            "decode.long_documents=truncate",
+        ),
         "trimming to a whole sentence": (decode.whole_sentences, "decode.whole_sentences=false"),
     }
     for what, (is_on, fix) in refusals.items():
@@ -94,6 +113,8 @@ def _writer(task: GeneratingTask, summarizer: Summarizer, module: tf.Module) -> 
     module.target_tokenizer = (
         module.tokenizer if task.pretrained.target is None else GraphTokenizer(task.target_tokenizer)
     )
+    if selects:
+        module.selector = GraphSelector(selector_of(summarizer.stats, bool(summarizer.stats.needs_request)))
     read = _marked_sources if task.spec.marks_sentences else _whole_sources
 
     def spell(tokens: tf.Tensor, texts: tf.Tensor) -> tf.Tensor:
@@ -101,8 +122,29 @@ def _writer(task: GeneratingTask, summarizer: Summarizer, module: tf.Module) -> 
             tf.where(is_end(tokens, task.special_tokens), -1, tokens), texts
         )
 
-    def summarize(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        ids, unread = read(task, module.tokenizer, texts)
+    def costs(pieces: tf.Tensor) -> tf.Tensor:
+        counts = tf.cast(module.tokenizer.split(" " + pieces).row_lengths(), tf.int32)
+        if not task.spec.marks_sentences:
+            return counts
+        return counts + 2 * tf.map_fn(
+            lambda piece: tf.size(sentences.split_roughly(piece)), pieces, fn_output_signature=tf.int32
+        )
+
+    def excerpt(row: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, tf.Tensor]:
+        text, request, opening = row
+        ids, unread = read(task, module.tokenizer, tf.stack([opening, opening + text]))
+        room = tf.maximum(task.source_length - tf.size(ids[0]), 1)
+        return tf.cond(
+            unread[1] > 0, lambda: module.selector.excerpt(text, request, room, costs), lambda: (text, 0)
+        )
+
+    def summarize(texts: tf.Tensor, requests: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        openings, left_out = tf.where(requests == "", "", BEFORE_REQUEST + requests + AFTER_REQUEST), 0
+        if selects:
+            texts, left_out = tf.map_fn(
+                excerpt, (texts, requests, openings), fn_output_signature=(tf.string, tf.int32)
+            )
+        ids, unread = read(task, module.tokenizer, openings + texts)
         source, lengths = ids.to_tensor(-1), tf.cast(ids.row_lengths(), tf.int32)
         tokens, likelihoods, capped = task.searcher.drafts(source, lengths, tf.zeros_like(lengths), decode)
         best = tf.zeros_like(lengths)
@@ -119,7 +161,7 @@ def _writer(task: GeneratingTask, summarizer: Summarizer, module: tf.Module) -> 
         summaries = spell(tokens, texts)
         if decode.no_repeat_sentences:
             summaries = tf.map_fn(sentences.without_repeats, summaries)
-        return summaries, capped, unread
+        return summaries, capped, tf.cast(unread, tf.int32) + left_out
 
     return summarize
 
@@ -127,12 +169,14 @@ def _writer(task: GeneratingTask, summarizer: Summarizer, module: tf.Module) -> 
 def _extractor(
     task: Task, summarizer: Summarizer, tokenizer: GraphTokenizer, split: Callable[[tf.Tensor], tf.Tensor]
 ) -> Summarize:
-    decode, limit = summarizer.config.decode, task.source_length
+    decode = summarizer.config.decode
     selector = cast(ExtractiveEngine, summarizer.engine)
     choose, markers = selector.chooser(decode), (task.tokenizer.opening[:1], task.tokenizer.closing[-1:])
 
-    def extract(text: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        parts = split(text)
+    def extract(row: tuple[tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+        parts, asked = split(row[0]), tf.concat([tokenizer.split(row[1][None]).values, markers[1]], 0)
+        request = asked[: tf.where(row[1] == "", 0, tf.size(asked))]
+        limit = task.source_length - tf.size(request)
         ids = tokenizer.split(parts)
         rows = sentences.between_markers(ids[:, : limit // 2 - 2], *markers)
         firsts, lasts, owners = windows(tf.cast(rows.row_lengths(), tf.int32), limit)
@@ -141,7 +185,9 @@ def _extractor(
 
         def vectors_of(number: tf.Tensor) -> tf.Tensor:
             first, last = firsts[number], lasts[number]
-            vectors = selector.read(rows.values[rows.row_splits[first] : rows.row_splits[last]][None])[0]
+            vectors = selector.read(
+                tf.concat([request, rows.values[rows.row_splits[first] : rows.row_splits[last]]], 0)[None]
+            )[0]
             return tf.ensure_shape(
                 tf.boolean_mask(vectors, owners[first:last] == number), [None, task.model.width]
             )
@@ -156,8 +202,8 @@ def _extractor(
         unread = tf.size(ids.values) - tf.cast(rows.row_splits[count], tf.int32) + 2 * count
         return tf.strings.reduce_join(tf.gather(parts, indices), separator="\n"), unread
 
-    def summarize(texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
-        summaries, unread = tf.map_fn(extract, texts, fn_output_signature=(tf.string, tf.int32))
+    def summarize(texts: tf.Tensor, requests: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        summaries, unread = tf.map_fn(extract, (texts, requests), fn_output_signature=(tf.string, tf.int32))
         return summaries, tf.zeros_like(texts, tf.bool), unread
 
     return summarize
@@ -183,7 +229,10 @@ def write_savedmodel(task: Task, summarizer: Summarizer, out: Path) -> Path:
             name: _extractor(task, summarizer, module.tokenizer, split) for name, split in splits.items()
         }
     with new_folder(path) as folder, without_collection():
-        signatures = {name: _signature(summarize) for name, summarize in summarizers.items()}
+        signatures = {
+            name: _signature(summarize, summarizer.stats.needs_request)
+            for name, summarize in summarizers.items()
+        }
         try:
             tf.saved_model.save(
                 module,

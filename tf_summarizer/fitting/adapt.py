@@ -20,7 +20,7 @@ _EPOCHS = 5
 _FROM_THE_DATA = (
     *("data.max_source_length", "data.max_target_length", "decode.min_length", "decode.max_length"),
     *("decode.no_repeat_ngram_size", "decode.length_penalty", "decode.beam_stop"),
-    *("decode.temperature", "decode.top_k", "decode.top_p"),
+    *("data.request_column", "decode.temperature", "decode.top_k", "decode.top_p"),
 )
 
 

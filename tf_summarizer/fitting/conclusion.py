@@ -8,6 +8,7 @@ from tf_summarizer.data.corpus import Corpus
 from tf_summarizer.fitting import tuning, verdict
 from tf_summarizer.fitting.decoding_trials import Trials, store_decode
 from tf_summarizer.fitting.examples import evaluation_setup
+from tf_summarizer.fitting.obedience import report_obedience
 from tf_summarizer.fitting.open_run import OpenRun
 from tf_summarizer.fitting.ranker_training import MOST_ROWS, learn_ranker
 from tf_summarizer.models.roles import named_weights
@@ -74,6 +75,7 @@ def _choose_settings(run: OpenRun, corpus: Corpus, best: int, last_step: int) ->
     split = "training" if corpus.validates_on_training else "validation"
     verdict.report_verdict(records, before if is_whole else None, after, run.scorer, run.config, split)
     log.info("%s Use `evaluate` on a test file for a figure to report.", run.directory.caveat(records))
+    report_obedience(run.unranked(), trials.records)
     store_decode(run, reasons, concluded_at=last_step, ranker=None)
     trials.forget()
     return run

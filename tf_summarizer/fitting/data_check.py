@@ -137,7 +137,7 @@ def _more_room(key: str, lengths: dict[str, Any], config: Config, pretrained: Pr
     if (wanted := min(lengths["tokens"]["p95"], limit)) > lengths["limit"]:
         return f"A new run can take --set data.{key}={wanted}."
     if key == "max_source_length" and config.model.summarizes:
-        return "That is the model's limit. With --set decode.long_documents=chunk it summarizes them whole."
+        return "That is the model's limit. With data.long_documents unset, it chooses what to read."
     return "That is the model's limit."
 
 
@@ -227,7 +227,7 @@ def describe(findings: dict[str, Any]) -> list[str]:
             "  {side}{sampled}: median {p50} tokens, 5% under {p5}, 5% over {p95}, longest {max}; ".format(
                 side=side, sampled=sampled, **lengths["tokens"]
             )
-            + f"{lengths['rows_cut']:.1%} cut at {lengths['limit']}; "
+            + f"{lengths['rows_cut']:.1%} over {lengths['limit']}; "
             f"{lengths['unknown_rate']:.2%} unknown tokens"
         )
     if findings["oracle_sentences_cut"] is not None:

@@ -115,7 +115,7 @@ def _amount(config: Config, spec: Spec, pretrained: Pretrained, steps_per_epoch:
     need *= 2 if config.model.adapter_size else 1
     if config.train.max_steps is None:
         epochs = min(max(round(need * math.sqrt(512 / steps_per_epoch)), 1), _MOST_EPOCHS)
-        yield "train.epochs", epochs, f"{epochs * steps_per_epoch} updates suit this much data"
+        yield "train.epochs", epochs, "suits this much data"
     if steps_per_epoch > 1.5 * _EVALUATION_GAP:
         gap = math.ceil(steps_per_epoch / round(steps_per_epoch / _EVALUATION_GAP))
         yield "train.eval_every", gap, "an epoch is too long to wait for a first score"

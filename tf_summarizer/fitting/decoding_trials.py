@@ -29,7 +29,11 @@ class Trials:
     def __init__(self, run: OpenRun, step: int, records: Sequence[Record]) -> None:
         self._run, self._directory, self._setup = run, run.directory, evaluation_setup(run.task, records)
         self.records, self.decode = self._setup.records, run.config.decode
-        self._identity = [step, [record["document"] for record in self.records], encoding_key(run.task)]
+        self._identity = [
+            step,
+            [[record["document"], record.get("request")] for record in self.records],
+            encoding_key(run.task),
+        ]
         self._tokenizer = run.task.pretrained.writer.tokenizer
         self.reference_lengths = self._lengths([record["summary"] for record in self.records])
 

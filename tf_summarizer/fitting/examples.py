@@ -3,25 +3,48 @@
 import dataclasses
 import functools
 import inspect
+import random
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from tf_summarizer.config import Config
 from tf_summarizer.config.plain import to_plain
 from tf_summarizer.data.batching import chunks
 from tf_summarizer.data.cache import CachedExamples, Example, cached
 from tf_summarizer.data.corpus import Corpus
 from tf_summarizer.data.reading import Record
+from tf_summarizer.data.requests import has_one_request_each, joinings, without_request
+from tf_summarizer.families.registry import spec_of
 from tf_summarizer.passages.excerpts import Excerpter
+from tf_summarizer.passages.learning import Selectors, learn_selectors
+from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.runtime.console import progress_bar
 
 if TYPE_CHECKING:
     from tf_summarizer.families.task import EvaluationSetup, Task
 
 
-def as_trained(task: "Task", records: Sequence[Record]) -> list[Record]:
-    """With the part of each long document that training reads."""
-    excerpter = Excerpter(task.prompter, task.pretrained.stats, task.config.data.language)
-    return [excerpter.excerpt(record, task.config.data.long_documents).record for record in records]
+def selectors_for(config: Config, pretrained: Pretrained, sample: Sequence[Record]) -> Selectors | None:
+    if config.data.long_documents != "select":
+        return None
+    prompter = (
+        spec_of(config.model).unwrapped(pretrained).prompter(pretrained, config.data.max_source_length or 0)
+    )
+    return learn_selectors(Excerpter(prompter, pretrained.stats, config.data.language), sample)
+
+
+def as_trained(task: "Task", records: Sequence[Record], selectors: Selectors | None = None) -> list[Record]:
+    """With the part of each long document that training reads. `selectors` are for training rows."""
+    excerpter, mode = (
+        Excerpter(task.prompter, task.pretrained.stats, task.config.data.language),
+        task.config.data.long_documents,
+    )
+    if task.config.data.request_column == ():
+        records = list(map(without_request, records))
+    return [
+        excerpter.excerpt(each, mode, selectors.unseen_by(each) if selectors else None).record
+        for each in records
+    ]
 
 
 def evaluation_setup(
@@ -62,11 +85,23 @@ def encoding_key(task: "Task") -> list[Any]:
     ]
 
 
-def training_examples(task: "Task", corpus: Corpus) -> CachedExamples:
+def training_examples(task: "Task", corpus: Corpus, selectors: Selectors | None = None) -> CachedExamples:
+    """Where each document has one request, a row is also learned with another row's document joined to it."""
+
     def examples() -> Iterator[Example]:
+        sample, draws = corpus.sample() or list(corpus.train()), random.Random(0)
+        folds = selectors or (
+            selectors_for(task.config, task.pretrained, sample) if task.pretrained.stats.selector else None
+        )
+        joins = has_one_request_each(sample)
         with progress_bar("Tokenizing", corpus.size) as bar:
             for records in chunks(corpus.train(), 256):
-                yield from task.encode(as_trained(task, records))
+                longer = [
+                    next(filter(task.prompter.fits, joinings(each, sample, draws)), None)
+                    for each in records
+                    if joins
+                ]
+                yield from task.encode([*as_trained(task, records, folds), *filter(None, longer)])
                 bar.update(len(records))
 
-    return cached([corpus.identity()["training data"], encoding_key(task)], examples)
+    return cached([corpus.identity()["training data"], task.config.train.seed, encoding_key(task)], examples)

@@ -7,15 +7,17 @@ from collections import Counter
 from collections.abc import Iterable
 
 from tf_summarizer.config import Config
-from tf_summarizer.config.plain import flatten
+from tf_summarizer.config.plain import flatten, with_values
 from tf_summarizer.data.corpus import Corpus
 from tf_summarizer.data.reading import Record
+from tf_summarizer.data.requests import kinds_of
 from tf_summarizer.data.vocabulary import missing_characters, shown
 from tf_summarizer.evaluation.bertscore import suited_to
+from tf_summarizer.fitting.examples import selectors_for
 from tf_summarizer.fitting.run_directory import RunDirectory
 from tf_summarizer.fitting.settings import Reasons, settle
 from tf_summarizer.fitting.warm_start import WarmStart, warm_start
-from tf_summarizer.passages.extracts import summary_chances
+from tf_summarizer.passages.learning import Selectors
 from tf_summarizer.pretrained.description import Pretrained
 
 log = logging.getLogger("tf_summarizer")
@@ -27,6 +29,7 @@ class Plan:
     config: Config  # settled
     start: WarmStart
     chosen: Reasons
+    selectors: Selectors | None = None  # if they were just learned
 
 
 def uses_bertscore(config: Config) -> bool:
@@ -42,7 +45,7 @@ def with_vocabulary(
         return pretrained, {}
     read, written, rows = Counter[str](), Counter[str](), 0
     for record in records:
-        read.update(set(record["document"]))
+        read.update(set(record["document"] + record.get("request", "")))
         written.update(set(record["summary"]))
         rows += 1
     # A document reads as well with spaces for its line breaks, so only the summaries can ask for those.
@@ -72,8 +75,13 @@ def plan_new_run(config: Config, corpus: Corpus, update_size: int, start: WarmSt
     sample = corpus.sample() or list(corpus.train())
     start = start or warm_start(config, sample, corpus.train())
     pretrained, chosen = with_vocabulary(config, start.pretrained, corpus.train())
-    if config.data.long_documents == "select" and pretrained.stats.summary_chances is None:
-        pretrained = pretrained.with_stats(summary_chances=summary_chances(sample, config.data.language))
+    share = corpus.train_scan.requests / len(corpus.train_scan.keys)
+    pretrained = pretrained.with_stats(
+        needs_request=share >= 0.9 if share else None, requests=kinds_of(sample)
+    )
+    if not share and config.data.request_column is None and config.model.row_kind == "pairs":
+        config = with_values(config, {"data.request_column": []})
+        chosen["data.request_column"] = "no column says what each row asks for"
     if uses_bertscore(config) and config.monitor.bertscore_backend == "native":
         monitor = suited_to(config.monitor, [record["summary"] for record in corpus.validation])
         chosen |= (
@@ -83,7 +91,10 @@ def plan_new_run(config: Config, corpus: Corpus, update_size: int, start: WarmSt
         )
         config = dataclasses.replace(config, monitor=monitor)
     config, reasons = settle(config, pretrained, sample, math.ceil(corpus.size / update_size))
-    return Plan(config, dataclasses.replace(start, pretrained=pretrained), chosen | reasons)
+    if selectors := selectors_for(config, pretrained, sample):
+        pretrained = pretrained.with_stats(selector=dataclasses.asdict(selectors.whole), summary_chances=None)
+        reasons["passages"] = "learned from the summaries: which parts of a long document to read"
+    return Plan(config, dataclasses.replace(start, pretrained=pretrained), chosen | reasons, selectors)
 
 
 def plan_resume(config: Config, directory: RunDirectory, chosen: Reasons) -> Plan:

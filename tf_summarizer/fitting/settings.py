@@ -19,7 +19,7 @@ _GREEDY = {
     **{"beam_size": 1, "min_length": 0, "length_penalty": 1.0, "length_form": "power", "beam_stop": "likely"},
     **{"no_repeat_ngram_size": 0, "temperature": 0.0, "top_k": 0, "top_p": 1.0},
 }
-_ALWAYS_SETTLED = ("data.max_source_length", "data.max_target_length", "train.epochs", "train.learning_rate")
+_ALWAYS_SETTLED = ("data.max_", "data.long_documents", "train.epochs", "train.learning_rate")
 
 
 def settle(
@@ -69,6 +69,10 @@ def _training_defaults(config: Config, spec: Spec, pretrained: Pretrained) -> It
     yield "data.max_source_length", source, ""
     yield "data.max_target_length", max(min(spec.positions(pretrained, source)[1] or 128, 128), 3), ""
     yield "train.epochs", 3, ""
+    if options.writes_text and options.summarizes:
+        yield "data.long_documents", "select", "every sentence of a longer document gets its chance"
+    else:
+        yield "data.long_documents", "truncate", ""
     rate = _ADAPTER_RATE if options.adapter_size else spec.learning_rate(pretrained)
     reason = f"suits {'adapters' if options.adapter_size else pretrained.label}"
     if options.lora_rank:

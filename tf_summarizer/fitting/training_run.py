@@ -98,7 +98,7 @@ def _describe_data(task: Task, corpus: Corpus) -> None:
         )
 
 
-def _describe_training(task: Task, corpus: Corpus, devices: Devices, stages: Stages) -> None:
+def _describe_training(task: Task, corpus: Corpus, examples: int, devices: Devices, stages: Stages) -> None:
     train = task.config.train
     start = train.init_from or task.config.model.pretrained or task.pretrained.label
     log.info(
@@ -106,6 +106,11 @@ def _describe_training(task: Task, corpus: Corpus, devices: Devices, stages: Sta
         f"{stages.trained_parameters():,} trained"
     )
     log.info(f"Examples: {corpus.size:,} for training, {len(corpus.validation):,} for validation")
+    if joined := examples - corpus.size:
+        log.info(
+            "So that requests matter, %s also learned with another document joined on.",
+            counted(joined, "row"),
+        )
     size, at_once = update_size(train, devices), train.batch_size * devices.replicas
     log.info(
         f"Effective batch: {size} {'in' if size % at_once else '='} batch {train.batch_size} x accumulation "
@@ -185,7 +190,7 @@ def _train(job: Job, directory: RunDirectory, devices: Devices) -> None:
     with directory.using_assets() if resuming else contextlib.nullcontext():
         task = task_on_devices(config, plan.start.pretrained, devices)
     run = _open(job, task, directory, resuming, devices.is_chief)
-    validation, examples = Validation(run, corpus.validation), training_examples(task, corpus)
+    validation, examples = Validation(run, corpus.validation), training_examples(task, corpus, plan.selectors)
     stages = Stages(task.stages(examples, examples.lengths(), batch), devices)
     weights = named_weights(task.model)
     base = [name for name, variable in weights.items() if role_of(variable).is_base]
@@ -201,7 +206,7 @@ def _train(job: Job, directory: RunDirectory, devices: Devices) -> None:
         _describe_data(task, corpus)
         if chosen:
             log.info("Chosen for this run (--set overrides any of them):\n%s", describe(config, chosen))
-        _describe_training(task, corpus, devices, stages)
+        _describe_training(task, corpus, len(examples), devices, stages)
         if resuming:
             directory.repair_validation(corpus.validation)
             notes = _with_current_scores(run, progress, stages.total_steps)

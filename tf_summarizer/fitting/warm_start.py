@@ -20,7 +20,14 @@ from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.pretrained.fetching import export_notes
 
 log = logging.getLogger("tf_summarizer")
-_HOW_ASKED = ("model.prefix", "model.prompt", *(f"data.{key}" for key in COLUMN_KEYS), "data.max_", "decode.")
+_HOW_ASKED = (
+    "model.prefix",
+    "model.prompt",
+    *(f"data.{key}" for key in COLUMN_KEYS),
+    "data.max_",
+    "data.long_",
+    "decode.",
+)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -25,6 +25,6 @@ def condensed(
         )
         before, pieces = pieces, list(extractor.pieces(list(dict.fromkeys(sentences))))
         if not pieces or total_tokens(pieces) > max(_SHRINKAGE * total_tokens(before), extractor.room):
-            text, missed = extractor.extract(pieces or before)
+            _, text, missed = extractor.extract(pieces or before)
             return Excerpt.of(record, text, unread + missed)
     return Excerpt.of(record, " ".join(text for text, _ in pieces), unread)

@@ -2,12 +2,13 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from tf_summarizer.config import Config, Decode
 from tf_summarizer.data.prompts import Prompt, Prompter
 from tf_summarizer.data.reading import Record
+from tf_summarizer.data.requests import with_requests
 from tf_summarizer.data.sentences import without_unfinished_sentence
 from tf_summarizer.decoding.drafts import Drafts
 from tf_summarizer.evaluation.faithfulness import with_support
@@ -54,6 +55,11 @@ class Summarizer:
             self.ranker if self.ranker and self.ranker.weights and self.config.decode.candidates > 1 else None
         )
 
+    def with_requests(self, records: Iterable[Record], request: str | None = None) -> Iterator[Record]:
+        """A user's records, with any `request`. One that lacks a request is refused, if it needs one."""
+        is_read = self.config.data.request_column != () and self.config.model.row_kind == "pairs"
+        return with_requests(records, request, bool(self.stats.needs_request), is_read)
+
     def fingerprint(self) -> str:
         """Of all that was learned."""
         parts = (self.engine.fingerprint(), self.prompter.tokenizer.fingerprint(), self.stats, self.ranker)
@@ -64,8 +70,9 @@ class Summarizer:
         self, records: Sequence[Record], on_progress: OnProgress = no_progress, attention: bool = False
     ) -> list[Result]:
         """One result for each record, in order. No step sees a reference or an empty document."""
+        hidden = (*_TARGETS, *["request"] * (self.config.data.request_column == ()))
         inputs = [
-            {name: value for name, value in record.items() if name not in _TARGETS}
+            {name: value for name, value in record.items() if name not in hidden}
             for record in records
             if record["document"].strip()
         ]
@@ -119,6 +126,7 @@ class Summarizer:
                 "summary": self._tidied(final),
                 "stop_reason": final.stop_reason,
                 "unread_tokens": excerpts[index].unread + prompt.unread,
+                "passages": excerpts[index].ranges,
                 "draft": self._tidied(stages["draft"]) if "draft" in stages else None,
                 "reasons": choices[index][1],
             }
@@ -135,6 +143,18 @@ class Summarizer:
             text = without_unfinished_sentence(text, self.config.data.language)
         return without_repeats(text) if decode.no_repeat_sentences else text
 
+    def _start_read(self, record: Record, result: Result) -> list[list[int]] | None:
+        is_cut = (
+            result.unread_tokens
+            and self.config.model.writes_text
+            and self.config.decode.long_documents != "chunk"
+        )
+        return (
+            [[0, self.prompter.characters_read(record)]]
+            if is_cut and self.config.model.row_kind == "pairs"
+            else None
+        )
+
     def _check(
         self, records: Sequence[Record], results: Sequence[Result], on_progress: OnProgress
     ) -> list[Result]:
@@ -148,6 +168,7 @@ class Summarizer:
             checked.append(
                 dataclasses.replace(
                     result,
+                    passages=result.passages or self._start_read(record, result),
                     unsupported=None if lacking is False else lacking,  # type: ignore[arg-type]
                     unread_characters=self.prompter.tokenizer.unreadable(document) or None,
                 )

@@ -5,7 +5,9 @@ import dataclasses
 from tf_summarizer.data.prompts import Prompter
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.sentences import sentences_of
-from tf_summarizer.passages.extracts import Extractor, total_tokens
+from tf_summarizer.passages.extracts import Extractor
+from tf_summarizer.passages.pieces import pieces_of, ranges_of
+from tf_summarizer.passages.selector import FOR_A_REQUEST, GENERAL, Analysis, Selector, best_that_fit
 from tf_summarizer.pretrained.description import DataStats
 
 
@@ -13,11 +15,12 @@ from tf_summarizer.pretrained.description import DataStats
 class Excerpt:
     record: Record  # whose document is now only the part to read
     unread: int = 0  # tokens
+    ranges: list[list[int]] | None = None  # where that part lies in the whole document
 
     @classmethod
-    def of(cls, record: Record, text: str, unread: int) -> "Excerpt":
+    def of(cls, record: Record, text: str, unread: int, ranges: list[list[int]] | None = None) -> "Excerpt":
         kept = {name: value for name, value in record.items() if name not in ("sentences", "labels")}
-        return cls(kept | {"document": text}, unread)
+        return cls(kept | {"document": text}, unread, ranges)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,12 +34,36 @@ class Excerpter:
             self.prompter.costs, self.prompter.room(record), self.language, self.stats.summary_chances
         )
 
-    def excerpt(self, record: Record, mode: str | None) -> Excerpt:
-        """`mode` is a value of `long_documents`. Cutting off the end is left to the prompter."""
-        if mode not in ("extract", "select"):
-            return Excerpt(record)
-        extractor = self.extractor(record)
-        pieces = list(extractor.pieces(sentences_of(record, self.language)))
-        if total_tokens(pieces) <= extractor.room:
-            return Excerpt(record)
-        return Excerpt.of(record, *extractor.extract(pieces, mode))
+    def analyse(self, record: Record) -> tuple[list[str], list[int], Analysis]:
+        """The document's pieces, the tokens of each, and what a selector sees of them."""
+        pieces = pieces_of(record["document"])
+        costs = self.prompter.costs([piece.rstrip(" ") for piece in pieces])
+        return (
+            pieces,
+            costs,
+            Analysis.of(pieces, costs, record.get("request", ""), self.prompter.room(record)),
+        )
+
+    def excerpt(self, record: Record, mode: str | None, selector: Selector | None = None) -> Excerpt:
+        """`mode` is a value of `long_documents`. `selector` stands in for the model's own."""
+        if mode not in ("extract", "select") or self.prompter.fits(record):
+            return Excerpt(record)  # the prompter cuts off the end
+        if mode == "extract" or self.stats.summary_chances:
+            extractor = self.extractor(record)
+            sentences = list(extractor.pieces(sentences_of(record, self.language)))
+            pieces, (kept, text, unread) = [each for each, _ in sentences], extractor.extract(sentences, mode)
+        else:
+            pieces, costs, analysis = self.analyse(record)
+            scores = (selector or selector_of(self.stats, "request" in record)).scores(analysis)
+            kept = best_that_fit(scores, costs, self.prompter.room(record))
+            text, unread = (
+                "".join(pieces[index] for index in kept).strip(),
+                sum(costs) - sum(costs[index] for index in kept),
+            )
+        return Excerpt.of(
+            record, text, unread, ranges_of(record["document"], pieces, kept) if unread else None
+        )
+
+
+def selector_of(stats: DataStats, has_request: bool) -> Selector:
+    return Selector(**stats.selector) if stats.selector else FOR_A_REQUEST if has_request else GENERAL

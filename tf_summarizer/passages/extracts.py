@@ -1,4 +1,4 @@
-"""Choosing the sentences of a long document that a model will read."""
+"""Choosing sentences by their words alone: central ones, or ones that cover likely summary words."""
 
 import dataclasses
 import heapq
@@ -6,30 +6,12 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from tf_summarizer.data.reading import Record
 from tf_summarizer.evaluation.rouge import words
 
 Piece = tuple[str, int]  # a sentence, or part of an overlong one, and its token count
 OTHER_WORDS = ""  # the key of the chance that any unlisted word has
-_FEWEST_DOCUMENTS = 5  # a rarer word's chance would give away a training row's own summary
-_PRIOR_DOCUMENTS = 2
 _SECOND_MENTION = 0.2  # what is left of a word's worth each time that a kept sentence has it
 _SENTENCE_COST = 5  # in tokens, so that fragments do not crowd out whole sentences
-
-
-def summary_chances(records: Iterable[Record], language: str) -> dict[str, float]:
-    """For each stem, the chance that a summary has it when its document does."""
-    read, kept = Counter[str](), Counter[str]()
-    for record in records:
-        own = set(words(record["document"], language=language))
-        read.update(own)
-        kept.update(own & set(words(record["summary"], language=language)))
-    usual = (kept.total() + 1) / (read.total() + 2)
-    return {OTHER_WORDS: usual} | {
-        word: (kept[word] + _PRIOR_DOCUMENTS * usual) / (count + _PRIOR_DOCUMENTS)
-        for word, count in sorted(read.items())
-        if count >= _FEWEST_DOCUMENTS
-    }
 
 
 def centrality(sentences: Sequence[str], language: str = "en") -> list[float]:
@@ -56,7 +38,7 @@ class Extractor:
     count_tokens: Callable[[Sequence[str]], list[int]]
     room: int  # tokens of text that fit in one source
     language: str = "en"
-    chances: Mapping[str, float] | None = None  # from `summary_chances`
+    chances: Mapping[str, float] | None = None  # for each stem, that a summary has it when its document does
 
     def pieces(self, sentences: Sequence[str]) -> Iterator[Piece]:
         """Sentences with their token counts. One that is too long is halved, at a space if possible."""
@@ -68,11 +50,11 @@ class Extractor:
                 middle = middle if middle > 0 else len(sentence) // 2
                 yield from self.pieces([sentence[:middle], sentence[middle:].lstrip()])
 
-    def extract(self, pieces: Sequence[Piece], mode: str = "extract") -> tuple[str, int]:
-        """The sentences that `mode` keeps, in the document's order, and the tokens left out."""
-        indices = self._covering(pieces) if mode == "select" else self._central(pieces)
-        kept = [pieces[index] for index in sorted(indices)]
-        return " ".join(text for text, _ in kept), total_tokens(pieces) - total_tokens(kept)
+    def extract(self, pieces: Sequence[Piece], mode: str = "extract") -> tuple[list[int], str, int]:
+        """The indices of the pieces that `mode` keeps, their text, and the tokens left out."""
+        indices = sorted(self._covering(pieces) if mode == "select" else self._central(pieces))
+        kept = [pieces[index] for index in indices]
+        return indices, " ".join(text for text, _ in kept), total_tokens(pieces) - total_tokens(kept)
 
     def chunks(self, pieces: Sequence[Piece]) -> list[str]:
         """Texts of similar length that each fit. A very short last one would get filler for a summary."""

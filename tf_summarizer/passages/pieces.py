@@ -3,8 +3,11 @@
 Both are plain rewrites that Python and RE2 read alike, so that an exported graph gets the same pieces.
 """
 
+import itertools
 import re
+from collections.abc import Iterable, Sequence
 
+import numpy as np
 import regex
 
 from tf_summarizer.data.sentences import UNSPACED
@@ -43,3 +46,19 @@ def stems_of(text: str) -> list[str]:
     for pattern, rewrite in _WORD_RULES:
         text = pattern.sub(rewrite, text)
     return [word[:STEM_LETTERS] for word in text.split()]
+
+
+def ranges_of(document: str, parts: Sequence[str], kept: Iterable[int]) -> list[list[int]]:
+    """The [start, end] characters of the `kept` ones, with neighbours joined.
+
+    `parts` are the document's, in order. They may be spaced otherwise than it is.
+    """
+    places = np.flatnonzero(~np.char.isspace(np.frombuffer(document.encode("utf-32-le", "replace"), "<U1")))
+    ends = [0, *itertools.accumulate(len("".join(part.split())) for part in parts)]
+    spans: list[list[int]] = []
+    for first, last in ((ends[index], min(ends[index + 1], len(places))) for index in kept):
+        if spans and spans[-1][1] == first:
+            spans[-1][1] = last
+        elif first < last:
+            spans.append([first, last])
+    return [[int(places[first]), int(places[last - 1]) + 1] for first, last in spans]

@@ -29,6 +29,9 @@ class DataStats:
     users: list[str] | None = None
     items: list[str] | None = None
     summary_chances: dict[str, float] | None = None  # that a document's word is in its summary
+    selector: dict[str, Any] | None = None  # the fields of the `Selector` that chooses passages
+    needs_request: bool | None = None  # whether nearly all rows had a request; None if none had
+    requests: list[str] | None = None  # all that were made, if there were few kinds
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ from tf_summarizer.fitting.examples import evaluation_setup
 from tf_summarizer.fitting.open_run import OpenRun
 from tf_summarizer.fitting.run_directory import SET_AFTERWARDS, RunDirectory
 from tf_summarizer.fitting.settings import settle
+from tf_summarizer.inference.offsets import in_original
 from tf_summarizer.inference.summarizer import Summarizer
 from tf_summarizer.results import Result, Table, no_progress
 from tf_summarizer.runs.loading import Loaded, inherited_columns, open_checkpoint
@@ -95,8 +96,9 @@ class Run:
         """One that is as private as the data that it was trained on."""
         return self._loaded.directory.private_file() if self._loaded.directory else None
 
-    def read(self, source: Any, need_target: bool = True) -> list[Record]:
-        return list(stream(source, self.config, need_target=need_target, inherited=self._inherited))
+    def read(self, source: Any, need_target: bool = True, request: str | None = None) -> list[Record]:
+        records = stream(source, self.config, need_target=need_target, inherited=self._inherited)
+        return list(self.summarizer.with_requests(records, request))
 
     def validation_records(self) -> list[Record]:
         return self._directory("validation data. Give a file to evaluate on").validation_records()
@@ -127,16 +129,23 @@ class Run:
                 )
         return summarizer
 
-    def summarize(self, texts: Any, *, attention: bool = False, **decode: Any) -> Table:
+    def summarize(
+        self, texts: Any, *, request: str | None = None, attention: bool = False, **decode: Any
+    ) -> Table:
         """One result for each input, in order. Keywords override the config's `decode` keys.
 
         A string is one text. Also takes a list of texts, or anything that `read_records` reads, with
-        files given as a `Path`.
+        files given as a `Path`. `request` says what to write for all of them.
         """
         source = _as_source(texts)
-        records = [] if isinstance(source, list) and not source else self.read(source, need_target=False)
+        records = [] if isinstance(source, list) and not source else self.read(source, False, request)
         with progress_bar("Summarizing", len(records)) as bar:
-            return Table(self.ready(**decode).summarize(records, bar.update, attention))
+            results = self.ready(**decode).summarize(records, bar.update, attention)
+        if isinstance(source, list) and all(
+            isinstance(row, tuple) and isinstance(row[0], str) for row in source
+        ):
+            results = [in_original(result, row[0]) for result, row in zip(results, source, strict=False)]
+        return Table(results)
 
     def evaluate(self, data: Any = None, *, adapt_on: Any = None, **decode: Any) -> Evaluation:
         """Scores beside the baselines. Without `data`, it does what the monitor did, on the same rows.
@@ -213,6 +222,8 @@ class Run:
         )
         with on_screen():
             records = list(stream(data, config, inherited=inherited))
+            if self.summarizer.stats.needs_request:
+                records = list(self.summarizer.with_requests(records))
             # A few examples leave none to hold out.
             held_out = (
                 records if validation is None else list(stream(validation, config, inherited=inherited))
@@ -297,7 +308,7 @@ class Run:
         records, adapted = self.rows_to_score(data)
         stored = report.stored_results(directory, self.config, self.step, records) if data is None else None
         with adapted():
-            evaluation = self.evaluation_of(records, stored or self.summarize(records), self.config)
+            evaluation = self.evaluation_of(records, stored or self.ready().summarize(records), self.config)
             rows = report.ranked_rows(records, evaluation)
             pictures = self._pictures(rows[0]["record"], rows[-1]["record"], len(rows))
         about = f"{self.task.spec.name} from {self._loaded.pretrained.label}"
@@ -311,7 +322,9 @@ class Run:
         has_attention = hasattr(self.model, "source_attention")
         if self.config.model.writes_text and not has_attention:
             return {}
-        results = zip(("best", "worst"), self.summarize([best, worst], attention=has_attention), strict=True)
+        results = zip(
+            ("best", "worst"), self.summarizer.summarize([best, worst], attention=has_attention), strict=True
+        )
         figures = {f"The {label} example, {result.id}.": result.plot() for label, result in results}
         return {"Attention" if has_attention else "Sentence scores": figures}
 

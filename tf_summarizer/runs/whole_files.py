@@ -67,13 +67,16 @@ class WholeFile:
     def _exists(self) -> InputError:
         return InputError(f"{self.out} already exists, and is never replaced. Choose another --out.")
 
-    def summarize(self, run: Run) -> Iterator[Result]:
+    def summarize(self, run: Run, request: str | None = None) -> Iterator[Result]:
         """Do what is left, write the file, and then give every readable row's result."""
+        if request is not None or run.summarizer.stats.needs_request:
+            for _ in run.summarizer.with_requests(self._read(), request):  # refuse before any work
+                pass
         try:
             with self._claimed():
-                done = self._resume(run)
+                done = self._resume(run, request)
                 if not self._is_written():
-                    self._predict(run, done)
+                    self._predict(run, request, done)
                     self._write()
                 yield from (Result(id="", **row) for row in self._stored() if "error" not in row)
                 remove_abandoned(self._folder)
@@ -100,9 +103,13 @@ class WholeFile:
         except filelock.Timeout:
             raise InputError(f"Another process is writing {self.out}. Wait for it, or stop it.") from None
 
-    def _resume(self, run: Run) -> int:
+    def _resume(self, run: Run, request: str | None) -> int:
         """How many rows are done."""
-        job = {"the input": self._digest[:12], "the model": run.summarizer.fingerprint()[:12]} | {
+        job = {
+            "the input": self._digest[:12],
+            "the model": run.summarizer.fingerprint()[:12],
+            "--request": request,
+        } | {
             name: value
             for name, value in flatten(run.config).items()
             if name.startswith(("decode.", "data.", "model.", "monitor.faith")) and name not in _MAY_CHANGE
@@ -143,10 +150,11 @@ class WholeFile:
             log.info("Resuming %s after %s.", self.out, counted(done, "row"))
         return done
 
-    def _predict(self, run: Run, done: int) -> None:
+    def _predict(self, run: Run, request: str | None, done: int) -> None:
         summarizer = run.ready()
+        left = summarizer.with_requests(itertools.islice(self._read(), done, None), request)
         with progress_bar("Summarizing", self._count, initial=done) as bar, open(self._results, "ab") as file:
-            for records in chunks(itertools.islice(self._read(), done, None), _ROWS_AT_ONCE):
+            for records in chunks(left, _ROWS_AT_ONCE):
                 rows = [
                     {
                         "summary": "",

@@ -12,7 +12,7 @@ from starlette.routing import Route
 from tf_summarizer.errors import InputError, OutOfMemory
 from tf_summarizer.results import Result
 from tf_summarizer.serving.batcher import Batcher
-from tf_summarizer.serving.protocol import MOST_BYTES, Refusal, read_request, response
+from tf_summarizer.serving.protocol import MOST_BYTES, Instance, Refusal, read_request, response
 
 SECONDS_TO_UPLOAD = 30
 MOST_UPLOADING, _SMALL_BYTES = 32 * MOST_BYTES, 2**16
@@ -60,7 +60,7 @@ def _error(_: Request, error: Exception) -> JSONResponse:
     return JSONResponse({"error": cause}, 500)
 
 
-def make_app(summarize: Callable[[list[str]], Sequence[Result]], name: str) -> Starlette:
+def make_app(summarize: Callable[[list[Instance]], Sequence[Result]], name: str) -> Starlette:
     batcher, uploads = Batcher(summarize), _Uploads()
 
     def check(request: Request) -> None:

@@ -5,26 +5,26 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from tf_summarizer.results import Result
-from tf_summarizer.serving.protocol import MOST_BYTES, MOST_DOCUMENTS, Refusal
+from tf_summarizer.serving.protocol import MOST_BYTES, MOST_DOCUMENTS, Instance, Refusal
 
 MOST_WAITING, MOST_WAITING_CHARACTERS = 256, 16 * MOST_BYTES  # the first counts documents
-_Request = tuple[Sequence[str], "asyncio.Future[Sequence[Result]]"]
+_Request = tuple[Sequence[Instance], "asyncio.Future[Sequence[Result]]"]
 
 
-def _fit(requests: Sequence[Sequence[str]], documents: int, characters: int) -> bool:
-    lengths = [len(text) for own in requests for text in own]
+def _fit(requests: Sequence[Sequence[Instance]], documents: int, characters: int) -> bool:
+    lengths = [sum(map(len, instance.values())) for own in requests for instance in own]
     return len(lengths) <= documents and sum(lengths) <= characters
 
 
 class Batcher:
     """A batch is whatever arrived while the last one ran, so a lone request waits for nothing."""
 
-    def __init__(self, summarize: Callable[[list[str]], Sequence[Result]]) -> None:
+    def __init__(self, summarize: Callable[[list[Instance]], Sequence[Result]]) -> None:
         self._summarize = summarize
         self._waiting: deque[_Request] = deque()
         self._worker: asyncio.Task | None = None
 
-    async def results(self, documents: Sequence[str]) -> Sequence[Result]:
+    async def results(self, documents: Sequence[Instance]) -> Sequence[Result]:
         if not _fit([documents, *(own for own, _ in self._waiting)], MOST_WAITING, MOST_WAITING_CHARACTERS):
             raise Refusal(429, "The queue is full. Try again later.")
         future = asyncio.get_running_loop().create_future()

@@ -16,6 +16,7 @@ from tf_summarizer.families.extractive.model import OVERLAPS
 from tf_summarizer.families.extractive.task import Document, ExtractiveTask
 from tf_summarizer.inference.engine import Draft
 from tf_summarizer.inference.tensorflow_engine import TensorFlowEngine
+from tf_summarizer.passages.pieces import ranges_of
 from tf_summarizer.results import OnProgress
 from tf_summarizer.runtime.console import progress_bar
 from tf_summarizer.runtime.context import Context
@@ -72,19 +73,21 @@ class ExtractiveEngine(TensorFlowEngine[ExtractiveTask]):
     def _windows(self, document: Document, decode: Decode) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Each window's ids, and which of its sentences it speaks for."""
         if document.fitting == len(document.rows) or decode.long_documents == "truncate":
-            yield np.concatenate(document.rows[: document.fitting]), np.arange(document.fitting)
+            yield document.window(0, document.fitting), np.arange(document.fitting)
             return
         lengths = tf.constant([len(row) for row in document.rows])
-        firsts, lasts, owners = (each.numpy() for each in windows(lengths, self.task.source_length))
+        firsts, lasts, owners = (
+            each.numpy() for each in windows(lengths, self.task.source_length - len(document.request))
+        )
         for number, (first, last) in enumerate(zip(firsts, lasts, strict=True)):
-            yield np.concatenate(document.rows[first:last]), np.flatnonzero(owners[first:last] == number)
+            yield document.window(first, last), np.flatnonzero(owners[first:last] == number)
 
     def draft(self, prompts: Sequence[Prompt], decode: Decode, on_progress: OnProgress) -> list[list[Draft]]:
         drafts = []
         for chunk in chunks(prompts, _DOCUMENTS_AT_ONCE):
             documents = [self.task.document(prompt.record) for prompt in chunk]
-            pairs = zip(documents, self._vectors(documents, decode, on_progress), strict=True)
-            drafts += [[self._extract(document, vectors, decode)] for document, vectors in pairs]
+            rows = zip(chunk, documents, self._vectors(documents, decode, on_progress), strict=True)
+            drafts += [[self._extract(*row, decode)] for row in rows]
             on_progress(len(chunk))
         return drafts
 
@@ -116,7 +119,7 @@ class ExtractiveEngine(TensorFlowEngine[ExtractiveTask]):
             parts[span[0]].append(found[index])
         return [np.concatenate(own) for own in parts]
 
-    def _extract(self, document: Document, vectors: np.ndarray, decode: Decode) -> Draft:
+    def _extract(self, prompt: Prompt, document: Document, vectors: np.ndarray, decode: Decode) -> Draft:
         count = len(vectors)
         split = [words(sentence, stem=False) for sentence in document.sentences[:count]]
         flat, lengths = (
@@ -130,6 +133,9 @@ class ExtractiveEngine(TensorFlowEngine[ExtractiveTask]):
         sentences = [document.sentences[index] for index in indices]
         details = {
             "unread_tokens": sum(document.tokens) - sum(len(row) - 2 for row in document.rows[:count]),
+            "passages": ranges_of(prompt.record["document"], document.sentences, range(count))
+            if count < len(document.sentences)
+            else None,
             "sentences": sentences,
             "indices": indices,
             "sentence_scores": [round(score, 6) for score in scores]

@@ -33,6 +33,10 @@ class Document:
     rows: list[np.ndarray]  # each sentence's ids between markers, cut to half a window
     tokens: list[int]  # each sentence's uncut length, without markers
     fitting: int  # how many sentences the first window holds
+    request: np.ndarray  # its ids, which open every window. With no [CLS] before them, they are no sentence.
+
+    def window(self, first: int, last: int) -> np.ndarray:
+        return np.concatenate([self.request, *self.rows[first:last]])
 
 
 class ExtractiveTask(Task[Extractive, ExtractiveModel]):
@@ -60,7 +64,16 @@ class ExtractiveTask(Task[Extractive, ExtractiveModel]):
                 "Some text has no sentence ends, so it was cut into pieces of up to 200 characters. "
                 "Punctuate it, or put each sentence on a line."
             )
-        limit = self.source_length
+        request = (
+            self.tokenizer.split([record["request"]])[0] + self.tokenizer.closing[-1:]
+            if "request" in record
+            else []
+        )
+        if 2 * len(request) > self.source_length:
+            raise InputError(
+                f"The request of row {record['id']} takes over half of data.max_source_length. Shorten it."
+            )
+        limit = self.source_length - len(request)
         opening, closing, split = (
             self.tokenizer.opening[0],
             self.tokenizer.closing[-1],
@@ -68,7 +81,7 @@ class ExtractiveTask(Task[Extractive, ExtractiveModel]):
         )
         rows = [np.array([opening, *ids[: limit // 2 - 2], closing], np.int32) for ids in split]
         fitting = int((np.cumsum([len(row) for row in rows]) <= limit).sum())
-        return Document(sentences, rows, [len(ids) for ids in split], fitting)
+        return Document(sentences, rows, [len(ids) for ids in split], fitting, np.array(request, np.int32))
 
     def _gains(self, record: Record, sentences: Sequence[str]) -> list[list[float]]:
         """For each sentence to choose, in turn, what each would gain. Only those that fit are on offer."""
@@ -90,7 +103,7 @@ class ExtractiveTask(Task[Extractive, ExtractiveModel]):
             sentences = document.sentences[: document.fitting]
             gains, example = (
                 self._gains(record, sentences),
-                {"source": np.concatenate(document.rows[: document.fitting])},
+                {"source": document.window(0, document.fitting)},
             )
             if self.options.head == "iterative":
                 example["steps"] = _steps(sentences, gains, self.config.decode.num_sentences or 1)

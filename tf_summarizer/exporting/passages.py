@@ -1,0 +1,72 @@
+"""Choosing a long document's passages inside a graph, as `passages/` does outside one."""
+
+from collections.abc import Callable
+
+import numpy as np
+import tensorflow as tf
+
+from tf_summarizer.exporting import sentences
+from tf_summarizer.passages.pieces import CUT_RULES, STEM_LETTERS, WORD_RULES
+from tf_summarizer.passages.selector import FEATURES, Selector, features
+
+
+def _stems(texts: tf.Tensor) -> tf.RaggedTensor:
+    words = tf.strings.split(sentences.rewritten(tf.strings.lower(texts, "utf-8"), WORD_RULES))
+    return words.with_values(tf.strings.substr(words.values, 0, STEM_LETTERS, "UTF8_CHAR"))
+
+
+def _features(stems: tf.RaggedTensor, asked: tf.Tensor, costs: tf.Tensor, room: tf.Tensor) -> tf.Tensor:
+    """[N, F], as `Analysis.of` gives them."""
+    distinct, numbers = tf.unique(stems.values, tf.int64)
+    width = tf.size(distinct, tf.int64) + 1
+    uses = tf.unique(stems.value_rowids() * width + numbers).y
+    rows, columns = uses // width, uses % width
+    ones = tf.ones_like(uses, tf.float64)
+    spread = tf.gather(tf.math.unsorted_segment_sum(ones, columns, width), columns)
+    idf = tf.math.log(tf.cast(1 + stems.nrows(), tf.float64) / spread)
+    is_asked = tf.cast(tf.gather(tf.reduce_any(distinct[:, None] == asked, 1), columns), tf.float64)
+
+    def by_piece(values: tf.Tensor) -> tf.Tensor:
+        return tf.math.unsorted_segment_sum(values, rows, stems.nrows())
+
+    centrality = by_piece(idf * idf * spread) / tf.sqrt(by_piece(idf**2) + 1)
+    lengths, limit = tf.cast(costs, tf.float64), tf.cast(room, tf.float64)
+    relevance, rarity = by_piece(idf**2 * is_asked), by_piece(idf)
+    return features(tf.experimental.numpy, lengths, by_piece(ones), centrality, relevance, rarity, limit)
+
+
+def _best_that_fit(scores: tf.Tensor, costs: tf.Tensor, room: tf.Tensor) -> tf.Tensor:
+    best = tf.argsort(-tf.round(scores * 1e6), stable=True)[:room]
+    own = tf.gather(costs, best)
+    left = tf.scan(lambda left, cost: tf.where(cost <= left, left - cost, left), own, room)
+    fits = own <= tf.concat([[room], left[:-1]], 0)
+    return tf.cond(fits[0], lambda: tf.sort(tf.boolean_mask(best, fits)), lambda: best[:1])
+
+
+class GraphSelector(tf.Module):
+    def __init__(self, selector: Selector) -> None:
+        self._weights = np.array([selector.weights.get(name, 0.0) for name in FEATURES])
+        terms = {"": 0.0, **selector.terms}  # a table cannot be empty
+        entries = tf.lookup.KeyValueTensorInitializer(list(terms), np.array(list(terms.values())))
+        self.terms = tf.lookup.StaticHashTable(entries, 0.0)
+        self._requests = tuple(selector.requests)
+
+    def _scores(self, pieces: tf.Tensor, request: tf.Tensor, costs: tf.Tensor, room: tf.Tensor) -> tf.Tensor:
+        stems, asked = _stems(pieces), _stems(request[None]).values
+        name = tf.strings.reduce_join(asked, separator=" ")
+        is_usual = tf.reduce_any(tf.constant(self._requests, tf.string) == name)
+        with_request = stems.with_values(name + "|" + stems.values)[:, : tf.where(is_usual, 2**30, 0)]
+        terms = tf.concat([stems, tf.strings.ngrams(stems, 2), with_request], 1)
+        totals = tf.reduce_sum(terms.with_values(self.terms.lookup(terms.values)), 1)
+        by_terms = totals / tf.sqrt(tf.cast(terms.row_lengths() + 1, tf.float64))
+        return tf.linalg.matvec(_features(stems, asked, costs, room), self._weights) + by_terms
+
+    def excerpt(
+        self, text: tf.Tensor, request: tf.Tensor, room: tf.Tensor, count: Callable[[tf.Tensor], tf.Tensor]
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """The part of one text to read, and the tokens that it leaves out. `count` is as `Prompter.costs`."""
+        pieces = sentences.cut(text, CUT_RULES)
+        costs = count(tf.strings.regex_replace(pieces, " +$", ""))
+        kept = _best_that_fit(self._scores(pieces, request, costs, room), costs, room)
+        unread = tf.reduce_sum(costs) - tf.reduce_sum(tf.gather(costs, kept))
+        return sentences.clean(tf.strings.reduce_join(tf.gather(pieces, kept))), unread
