@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from tf_summarizer.config.family import SMALL_ENCODER, Family
-from tf_summarizer.config.schema import Fallback, Section, key
+from tf_summarizer.config.schema import Section, key
 from tf_summarizer.config.summarizers import Seq2Seq
 from tf_summarizer.errors import InputError
 
@@ -32,6 +32,11 @@ class Data(Section):
         None, "The documents' column, or a list of columns to join. Unset: found by its name.", resumable=True
     )
     target_column: str | None = key(None, "The summaries' column. Unset: found by its name.", resumable=True)
+    request_column: str | tuple[str, ...] | None = key(
+        None,
+        "The column, or columns, that say what to write for each row. Unset: found by its name. `[]`: none.",
+        resumable=True,
+    )
     id_column: str | None = key(
         None, "The ids' column. Unset: found by its name, or else rows are numbered.", resumable=True
     )
@@ -42,10 +47,15 @@ class Data(Section):
         None, "The encoding of text that is not UTF-8, such as `cp1250`. Unset: guessed.", resumable=True
     )
     language: str = key("en", "The text's ISO 639 code, such as `de`, for splitting sentences and stemming.")
-    max_source_length: int = key(Fallback(512), "Tokens read of a document, markers included.", least=4)
-    max_target_length: int = key(Fallback(128), "Tokens learned of a summary, markers included.", least=3)
-    long_documents: Literal["truncate", "extract", "select"] = key(
-        "truncate", "What training reads of a longer document: its start, central sentences, or learned ones."
+    max_source_length: int | None = key(
+        None, "Tokens read at once, markers included. Unset: from the data.", least=4
+    )
+    max_target_length: int | None = key(
+        None, "Tokens learned of a summary, markers included. Unset: from the data.", least=3
+    )
+    long_documents: Literal["truncate", "extract", "select"] | None = key(
+        None,
+        "What training reads of a longer document: its start, central sentences, or, if unset, the best.",
     )
     extend_vocabulary: bool = key(
         True, "Add tokens for the training data's characters that the model lacks.", resumable=True
@@ -95,7 +105,7 @@ class Train(Section):
         None, "Split a micro-batch with more padded tokens than this.", least=1, resumable=True
     )
     group_by_length: bool = key(True, "Put examples of like length in the same update.")
-    epochs: int = key(Fallback(3), "Passes over the data.", least=1, resumable=True)
+    epochs: int | None = key(None, "Passes over the data. Unset: from its size.", least=1, resumable=True)
     max_steps: int | None = key(None, "Updates to make. Wins over `epochs`.", least=1, resumable=True)
     learning_rate: float | None = key(None, "The peak rate. Unset: one that suits the model.", above=0)
     schedule: Schedule = key("linear", "After warm-up: fall to zero, fall as 1/sqrt(step), or stay.")
@@ -203,10 +213,10 @@ class Monitor(Section):
         return dataclasses.replace(self, weights=kept or {"rouge": 1.0})
 
     def mix(self, scores: Mapping[str, float]) -> float:
-        """The weighted mean of the monitored scores. Losses and perplexities count negatively."""
+        """The monitored scores' weighted mean. Losses count negatively, and absent scores not at all."""
         scores = {name: -value if name in _LOWER_IS_BETTER else value for name, value in scores.items()}
         scores = {**scores, "rouge": (scores["rouge1"] + scores["rouge2"] + scores["rougeL"]) / 3}
-        weights = self.used_weights()
+        weights = self.limited_to(scores).used_weights()
         return sum(weight * scores[name] for name, weight in weights.items()) / sum(weights.values())
 
 
@@ -238,6 +248,9 @@ class Decode(Section):
         "Stop when `beam_size` texts have ended, when no better one is likely, or when none is possible.",
     )
     no_repeat_ngram_size: int | None = key(None, "Never repeat this many tokens in a row; 0 is off.", least=0)
+    no_repeat_sentences: bool | None = key(
+        None, "Never write a sentence twice. Unset: on, unless the references do."
+    )
     temperature: float | None = key(None, "Above 0, sample instead of searching.", least=0)
     top_k: int | None = key(None, "Above 0, sample from this many likeliest tokens.", least=0)
     top_p: float | None = key(
@@ -290,6 +303,7 @@ class Decode(Section):
             candidates=1,
             min_length=0,
             no_repeat_ngram_size=0,
+            no_repeat_sentences=False,
             temperature=0.0,
             top_k=0,
             top_p=1.0,

@@ -9,16 +9,20 @@ from typing import TYPE_CHECKING, Any
 
 from tf_summarizer.config import Config, Data, Monitor
 from tf_summarizer.data.reading import Record
+from tf_summarizer.data.requests import kinds_of
 from tf_summarizer.data.sentences import without_markers
+from tf_summarizer.display import markup
+from tf_summarizer.display.tables import html_table, text_table
 from tf_summarizer.errors import InputError
 from tf_summarizer.evaluation import statistics
 from tf_summarizer.evaluation.baselines import baseline_texts, usual_sentence_count
-from tf_summarizer.evaluation.bertscore import BertScorer
+from tf_summarizer.evaluation.bertscore import BertScorer, scorer_for
 from tf_summarizer.evaluation.bleu import bleu
 from tf_summarizer.evaluation.faithfulness import mean_score, with_support
 from tf_summarizer.evaluation.rouge import ROUGE_NAMES, rouge, stemmer
 from tf_summarizer.evaluation.user_metrics import Metrics, user_scores
-from tf_summarizer.results import OnProgress, Result, Table, html_table, text_table
+from tf_summarizer.results import OnProgress, Result, Table
+from tf_summarizer.runtime.console import on_screen
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -41,6 +45,10 @@ class Evaluation:
     outputs: dict[str, float]
     settings: dict[str, Any]
     rows: Table = dataclasses.field(repr=False)
+    by_request: dict[str, dict[str, float]] = dataclasses.field(
+        default_factory=dict
+    )  # if there are few kinds
+    caveat: str | None = None  # why these rows flatter the model, if they do
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the rows."""
@@ -95,6 +103,10 @@ class Evaluation:
         }
         return [measures] if measures else []
 
+    def _tables(self) -> list[list[dict[str, Any]]]:
+        requests = [{"request": request, **scores} for request, scores in self.by_request.items()]
+        return [table for table in (self._table(), self._measures(), requests) if table]
+
     def __str__(self) -> str:
         def show(value: Any) -> str:
             return (
@@ -105,11 +117,16 @@ class Evaluation:
 
         outputs = ", ".join(f"{value:.0%} {name.replace('_', ' ')}" for name, value in self.outputs.items())
         settings = [f"{name}: {show(value)}" for name, value in self.settings.items() if value is not None]
-        tables = [text_table(table) + "\n" for table in (self._table(), self._measures()) if table]
-        return "\n".join([*tables, f"outputs: {outputs}", *settings])
+        tables = [text_table(table) + "\n" for table in self._tables()]
+        return "\n".join(
+            [*tables, *([self.caveat, ""] if self.caveat else []), f"outputs: {outputs}", *settings]
+        )
 
-    def _repr_html_(self) -> str:
-        return "".join(html_table(table) for table in (self._table(), self._measures()) if table)
+    def html(self) -> str:
+        tables = "".join(html_table(table, len(table)) for table in self._tables())
+        return tables + (markup.tag("p", self.caveat) if self.caveat else "")
+
+    _repr_html_ = html
 
 
 def _score_rows(
@@ -130,6 +147,20 @@ def _score_rows(
 
 def _means(rows: Sequence[Mapping[str, float]]) -> dict[str, float]:
     return {name: fmean(row[name] for row in rows) for name in rows[0]}
+
+
+def _by_request(
+    records: Sequence[Record], rows: Sequence[Mapping[str, float]]
+) -> dict[str, dict[str, float]]:
+    groups = {
+        kind: [row for row, record in zip(rows, records, strict=True) if record.get("request") == kind]
+        for kind in kinds_of(records) or ()
+    }
+    return {
+        kind: {"rows": len(own)} | {name: value for name, value in _means(own).items() if name in _SCORES}
+        for kind, own in sorted(groups.items(), key=lambda pair: -len(pair[1]))
+        if len(groups) > 1
+    }
 
 
 def _unmarked(
@@ -184,9 +215,9 @@ def evaluate(
         ]
     if config.monitor.faithfulness_model:
         results = with_support(results, records, config, on_progress)
-        rows = [
-            row | {"faithfulness": mean_score(each.support)} for row, each in zip(rows, results, strict=True)
-        ]
+        if all(result.support is not None for result in results):
+            for row, result in zip(rows, results, strict=True):
+                row["faithfulness"] = mean_score(result.support)
     for row, own in zip(
         rows, user_scores(metrics or {}, [result.summary for result in results], records), strict=True
     ):
@@ -205,7 +236,7 @@ def evaluate(
         if drafts:
             scores.setdefault("draft_bleu", bleu(drafts, references))  # a user's metric may have that name
     settings = {"examples": len(records), **(settings or {}), **_scorer_settings(scorer, language)}
-    settings |= {"faithfulness": model} if (model := config.monitor.faithfulness_model) else {}
+    settings |= {"faithfulness": config.monitor.faithfulness_model} if "faithfulness" in scores else {}
     baselines, intervals = {}, {}
     if not brief:
         count = None
@@ -215,13 +246,14 @@ def evaluate(
             baselines[name] = _means(_score_rows(texts, references, scorer, on_progress, language))
         intervals = {name: statistics.interval([row[name] for row in rows]) for name in rows[0]}
         settings |= {
-            "bertscore_truncated": scorer
-            and scorer.count_truncated(summaries + [text for texts in references for text in texts]),
             "baseline_sentences": count,
             "bootstrap": {"resamples": statistics.RESAMPLES, "seed": statistics.SEED},
         }
     table = Table(
-        result.to_dict() | ({} if brief else {"document": record["document"]}) | {"references": texts} | row
+        result.to_dict()
+        | ({} if brief else {name: record[name] for name in ("document", "request") if name in record})
+        | {"references": texts}
+        | row
         for result, record, texts, row in zip(results, records, originals, rows, strict=True)
     )
     return Evaluation(
@@ -231,6 +263,7 @@ def evaluate(
         outputs=outputs,
         settings=settings,
         rows=table,
+        by_request={} if brief else _by_request(records, rows),
     )
 
 
@@ -269,11 +302,10 @@ def score(
     language = Data(language=language).language
     candidates, unmarked = _unmarked(candidates, lists)
     monitor = Monitor(bertscore_model=bertscore_model, **options)
-    scorer = None if bertscore_model is None else BertScorer(monitor)
+    with on_screen():
+        scorer = scorer_for(monitor, [texts[0] for texts in unmarked])
     counts = {
         "empty_candidates": sum(not candidate.strip() for candidate in candidates),
-        "bertscore_truncated": scorer
-        and scorer.count_truncated(candidates + [text for texts in unmarked for text in texts]),
     }
     return _means(_score_rows(candidates, unmarked, scorer, lambda _: None, language)) | {
         "bleu": bleu(candidates, unmarked),

@@ -5,23 +5,28 @@ from collections import deque
 from collections.abc import Callable, Sequence
 
 from tf_summarizer.results import Result
-from tf_summarizer.serving.protocol import MOST_DOCUMENTS, Refusal
+from tf_summarizer.serving.protocol import MOST_BYTES, MOST_DOCUMENTS, Instance, Refusal
 
-MOST_WAITING = 256  # documents
-_Request = tuple[Sequence[str], "asyncio.Future[Sequence[Result]]"]
+MOST_WAITING, MOST_WAITING_CHARACTERS = 256, 16 * MOST_BYTES  # the first counts documents
+_Request = tuple[Sequence[Instance], "asyncio.Future[Sequence[Result]]"]
+
+
+def _fit(requests: Sequence[Sequence[Instance]], documents: int, characters: int) -> bool:
+    lengths = [sum(map(len, instance.values())) for own in requests for instance in own]
+    return len(lengths) <= documents and sum(lengths) <= characters
 
 
 class Batcher:
     """A batch is whatever arrived while the last one ran, so a lone request waits for nothing."""
 
-    def __init__(self, summarize: Callable[[list[str]], Sequence[Result]]) -> None:
+    def __init__(self, summarize: Callable[[list[Instance]], Sequence[Result]]) -> None:
         self._summarize = summarize
         self._waiting: deque[_Request] = deque()
         self._worker: asyncio.Task | None = None
 
-    async def results(self, documents: Sequence[str]) -> Sequence[Result]:
-        if sum(len(own) for own, _ in self._waiting) + len(documents) > MOST_WAITING:
-            raise Refusal(429, f"The queue holds {MOST_WAITING} documents, and is full. Try again later.")
+    async def results(self, documents: Sequence[Instance]) -> Sequence[Result]:
+        if not _fit([documents, *(own for own, _ in self._waiting)], MOST_WAITING, MOST_WAITING_CHARACTERS):
+            raise Refusal(429, "The queue is full. Try again later.")
         future = asyncio.get_running_loop().create_future()
         self._waiting.append((documents, future))
         if self._worker is None or self._worker.done():
@@ -31,7 +36,9 @@ class Batcher:
     async def _work(self) -> None:
         while self._waiting:
             batch = [self._waiting.popleft()]
-            while self._waiting and sum(len(own) for own, _ in (*batch, self._waiting[0])) <= MOST_DOCUMENTS:
+            while self._waiting and _fit(
+                [own for own, _ in (*batch, self._waiting[0])], MOST_DOCUMENTS, MOST_BYTES
+            ):
                 batch.append(self._waiting.popleft())
             await self._answer(batch)
 
