@@ -45,7 +45,7 @@ class Entailment:
         """Ids [B, L] to the decoder's state [B, D] at each row's end. It reads the same ids, shifted."""
         ctx, real = Context(dtype=compute_dtype("auto")), ids >= 0
         shifted = tf.where(real, tf.pad(ids[:, :-1], [[0, 0], [1, 0]], constant_values=self._start), -1)
-        states, _ = self._model.teacher_force(self._model.read(ids, ctx), shifted, ctx)
+        states = self._model.teacher_force(self._model.read(ids, ctx), shifted, ctx)
         lengths = tf.reduce_sum(tf.cast(real, tf.int32), 1)
         return tf.cast(
             tf.gather(states, tf.range(tf.size(lengths)) * tf.shape(ids)[1] + lengths - 1), tf.float32

@@ -75,10 +75,10 @@ class BertDecoder(Network):
             reading["keys"] = self.pointer.keys(memory, embedded, tf.shape(source)[0], ctx)
         return reading
 
-    def draft(self, reading: Reading, inputs: tf.Tensor, ctx: Context) -> Decoded:
+    def draft(self, reading: Reading, inputs: tf.Tensor, ctx: Context, with_weights: bool = False) -> Decoded:
         """Predict the token after each of `inputs` [B, T], seeing only the past."""
         states = self._embed(inputs, tf.range(tf.shape(inputs)[1]), ctx)
-        states, attention = self.decoder.run(states, inputs, reading, ctx, with_weights=not ctx.training)
+        states, attention = self.decoder.run(states, inputs, reading, ctx, with_weights=with_weights)
         around = tf.stack([inputs, neighbours(inputs)[..., 0], -tf.ones_like(inputs)], -1)
         return Decoded(states, around, attention)
 
@@ -117,7 +117,7 @@ class BertDecoder(Network):
     def source_attention(self, source: Any, text: Any, refines: bool = False) -> tf.Tensor:
         """Attention [B, T, S] as it wrote the T tokens that follow the start marker of `text`."""
         reading, ctx = self.read(tf.constant(source), Context()), Context()
-        return self.attention(reading, self.draft(reading, tf.constant(text[:, :-1]), ctx), ctx)
+        return self.attention(reading, self.draft(reading, tf.constant(text[:, :-1]), ctx, True), ctx)
 
     def start(self, source: tf.Tensor, beams: int, slots: int, ctx: Context) -> Cache:
         return self.decoder.new_cache(self.read(source, ctx), beams, slots)

@@ -42,21 +42,24 @@ class EncoderDecoder(Network):
         states = self.encoder.run(states, source, ctx, distance_bias=self.distance_bias("encoder", ctx))
         return self.decoder.read_source(states, source, ctx)
 
-    def teacher_force(self, reading: Reading, target: tf.Tensor, ctx: Context) -> Attended:
-        """Flat decoder states [B * T, D] and, outside training, the last cross-attention."""
+    def _decode(self, reading: Reading, target: tf.Tensor, ctx: Context, with_weights: bool) -> Attended:
         states = self.embed(target, tf.range(tf.shape(target)[1]), "decoder", ctx)
         bias = self.distance_bias("decoder", ctx)
-        return self.decoder.run(states, target, reading, ctx, bias, with_weights=not ctx.training)
+        return self.decoder.run(states, target, reading, ctx, bias, with_weights=with_weights)
+
+    def teacher_force(self, reading: Reading, target: tf.Tensor, ctx: Context) -> tf.Tensor:
+        """Flat decoder states [B * T, D] for ids [B, T]."""
+        return self._decode(reading, target, ctx, with_weights=False)[0]
 
     def forward(self, batch: Mapping[str, tf.Tensor], ctx: Context) -> tf.Tensor:
         target = batch["target"]
-        states, _ = self.teacher_force(self.read(batch["source"], ctx), target, ctx)
+        states = self.teacher_force(self.read(batch["source"], ctx), target, ctx)
         return tf.reshape(self.logits(states, ctx), [tf.shape(target)[0], -1, self.vocabulary])
 
     def source_attention(self, source: Any, text: Any, refines: bool = False) -> tf.Tensor:
         """Attention [B, T, S] as it wrote the T tokens that follow the start marker of `text`."""
         reading = self.read(tf.constant(source), Context())
-        return tf.reduce_mean(self.teacher_force(reading, tf.constant(text[:, :-1]), Context())[1], 1)
+        return tf.reduce_mean(self._decode(reading, tf.constant(text[:, :-1]), Context(), True)[1], 1)
 
     def start(self, source: tf.Tensor, beams: int, slots: int, ctx: Context) -> Cache:
         return self.decoder.new_cache(self.read(source, ctx), beams, slots)

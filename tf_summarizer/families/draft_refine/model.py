@@ -106,7 +106,14 @@ class DraftRefineModel(BertDecoder):
             return self.writer.embed(ids, positions, ctx.fork("draft"))
         return self._with_sinusoids(self.writer.words, ids, positions, ctx)
 
-    def refine(self, reading: Reading, text: tf.Tensor, positions: tf.Tensor, ctx: Context) -> Decoded:
+    def refine(
+        self,
+        reading: Reading,
+        text: tf.Tensor,
+        positions: tf.Tensor,
+        ctx: Context,
+        with_weights: bool = False,
+    ) -> Decoded:
         """Predict `text` [B, T] at `positions` [B, Q], each from its own copy with that position masked."""
         ctx, length = ctx.fork("refine"), tf.shape(text)[1]
         is_masked = tf.equal(positions[..., None], tf.range(length))
@@ -114,7 +121,7 @@ class DraftRefineModel(BertDecoder):
         masked = tf.range(tf.size(positions)) * length + tf.reshape(positions, [-1])
         states = self.encode(copies, ctx, self.writer)
         states, attention = self.decoder.run(
-            states, copies, reading, ctx, masked=masked, with_weights=not ctx.training
+            states, copies, reading, ctx, masked=masked, with_weights=with_weights
         )
         return Decoded(states, tf.gather(neighbours(text), positions, batch_dims=1), attention)
 
@@ -123,4 +130,4 @@ class DraftRefineModel(BertDecoder):
             return super().source_attention(source, text)
         reading, ctx = self.read(tf.constant(source), Context()), Context()
         positions = tf.tile(tf.range(1, text.shape[1])[None], [len(text), 1])
-        return self.attention(reading, self.refine(reading, tf.constant(text), positions, ctx), ctx)
+        return self.attention(reading, self.refine(reading, tf.constant(text), positions, ctx, True), ctx)

@@ -28,6 +28,6 @@ class Seq2SeqTask(GeneratingTask[Seq2Seq, EncoderDecoder]):
         model, reading = self.model, self.model.read(batch["source"], ctx)
 
         def logits_at(inputs: tf.Tensor, places: tf.Tensor, ctx: Context) -> tf.Tensor:
-            return model.logits(tf.gather(model.teacher_force(reading, inputs, ctx)[0], places), ctx)
+            return model.logits(tf.gather(model.teacher_force(reading, inputs, ctx), places), ctx)
 
         return {"decoder": left_to_right(logits_at)}
