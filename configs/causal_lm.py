@@ -9,5 +9,5 @@ config = Config(
     model=CausalLM(pretrained="HuggingFaceTB/SmolLM2-135M-Instruct", lora_rank=16),
     train=Train(batch_size=8, max_batch_tokens=600),
     monitor=Monitor(max_examples=100),
-    decode=Decode(beam_size=1, precision="auto"),
+    decode=Decode(beam_size=1),
 )

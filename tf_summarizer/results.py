@@ -22,8 +22,9 @@ def no_progress(count: int) -> None:
 class Result:
     """One document's summary.
 
-    `stop_reason` is "end" (the model ended it), "max_length" or "empty_document". `unread_tokens` counts
-    what the model never saw. The fields after it are None where they do not apply.
+    `stop_reason` is "end" (the model ended it), "max_length" or "empty_document", or from an API "refused",
+    "empty_reply", "too_long" or "error". `unread_tokens` counts what the model never saw.
+    The fields after it are None where they do not apply.
     """
 
     id: str
@@ -38,11 +39,11 @@ class Result:
     sentence_scores: list[float | None] | None = None  # for all its sentences; None for one that went unread
     responses: list[str] | None = None  # all of a dialog's responses; `summary` is the first
     unknown: list[str] | None = None  # "user", "item" or both, if training never saw them
-    unsupported: list[str] | None = None  # names and numbers that the source lacks
-    support: list[dict[str, Any]] | None = (
-        None  # each `sentence`, its faithfulness `score` and its `evidence`
-    )
+    # For each `sentence`: a `score` from 0 to 100, its `evidence`, that text's `passages`, any `doubts`.
+    support: list[dict[str, Any]] | None = None
+    doubts: list[str] | None = None  # reasons for a person to check this summary
     unread_characters: list[str] | None = None  # those in the document that the tokenizer lacks
+    error: str | None = None  # why an API wrote nothing
     attention: dict[str, Any] | None = field(default=None, repr=False, compare=False)
 
     def plot(self) -> "Figure":

@@ -19,7 +19,9 @@ class Parser(argparse.ArgumentParser):
             )
 
     def add_model(
-        self, name: str = "MODEL", meaning: str = "a run directory, a Hugging Face name or a model folder"
+        self,
+        name: str = "MODEL",
+        meaning: str = "a run directory, a Hugging Face name, a model folder or an API's address",
     ) -> None:
         self.add_argument("model", metavar=name, help=meaning)
         self.add_argument(

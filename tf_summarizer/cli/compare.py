@@ -32,6 +32,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     from tf_summarizer.display import comparison_page
     from tf_summarizer.evaluation.comparison import Comparison, System
     from tf_summarizer.evaluation.predictions import read_results
+    from tf_summarizer.inference.api_engine import is_address
     from tf_summarizer.runs import report
 
     page = options.out and report.checked_page(options.out)
@@ -50,7 +51,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     }
     for name, source in models.items():
         run, own = source.open("best"), source.read_like(options.data, records, (first or source).config)
-        run.summarizer.summarize(own[:1])  # tracing is no part of its speed
+        if not is_address(name):
+            run.summarizer.summarize(own[:1])  # tracing is no part of its speed
         started = time.perf_counter()
         results = run.summarize(own)
         systems[name] = System(name, results, (time.perf_counter() - started) / len(own), run.caveat(own))

@@ -1,4 +1,4 @@
-"""What a command's MODEL argument names: a run directory, a Hugging Face model or an int8 export."""
+"""What a command's MODEL argument names: a run directory, a Hugging Face model, an export or an API."""
 
 import dataclasses
 from collections.abc import Iterator, Sequence
@@ -10,6 +10,7 @@ from tf_summarizer.data.corpus import stream
 from tf_summarizer.data.reading import Record
 from tf_summarizer.errors import InputError
 from tf_summarizer.fitting.run_directory import RunDirectory
+from tf_summarizer.inference.api_engine import is_address
 from tf_summarizer.runs.api import load_pretrained, load_run
 from tf_summarizer.runs.loading import inherited_columns, is_int8, published_config
 from tf_summarizer.runs.run import Run
@@ -20,7 +21,7 @@ class ModelSource:
 
     def __init__(self, name: str, overrides: Sequence[str] = ()) -> None:
         self._name, self._overrides = name, overrides
-        self._is_run = not is_int8(name) and RunDirectory(name).exists()
+        self._is_run = not (is_int8(name) or is_address(name)) and RunDirectory(name).exists()
         self.config = override(
             RunDirectory(name).config() if self._is_run else published_config(name), overrides
         )

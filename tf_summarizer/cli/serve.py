@@ -54,7 +54,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         host, port = listener.getsockname()[:2]
         log.warning("There is no authentication: anyone who can reach %s can use the model.", host)
         print(f"http://{f'[{host}]' if ':' in host else host}:{port}/v1/models/{name}:predict", flush=True)
-        app = make_app(functools.partial(answer, summarizer), name)
+        app = make_app(
+            functools.partial(answer, summarizer), name, summarizer.stats.needs_request is not None
+        )
         settings = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=_SECONDS_TO_FINISH)
         # The server finishes its requests and then raises the signal again. That is its usual end.
         with contextlib.suppress(Interrupted, KeyboardInterrupt):

@@ -87,14 +87,15 @@ def _tell_of(results: Iterable[Result], hint: str) -> None:
     """Warn of what the user could miss among many results."""
     from tf_summarizer.data.vocabulary import shown
 
-    empty = cut = capped = unknown = unsupported = 0
+    failed = empty = cut = capped = unknown = doubted = 0
     unread: Counter[str] = Counter()
     for result in results:
         empty += result.stop_reason == "empty_document"
+        failed += result.stop_reason not in ("end", "max_length", "empty_document")
         capped += result.stop_reason == "max_length"
         cut += result.unread_tokens > 0
         unknown += bool(result.unknown)
-        unsupported += bool(result.unsupported)
+        doubted += bool(result.doubts)
         unread.update(result.unread_characters or ())
     if unread:
         log.warning(
@@ -104,10 +105,11 @@ def _tell_of(results: Iterable[Result], hint: str) -> None:
             hint.format("where"),
         )
     for count, what in (
+        (failed, "Rows for which the API wrote no summary"),
         (empty, "Empty documents, which got empty summaries"),
         (cut, "Documents that were too long for the model to read whole"),
         (unknown, "Rows with an unknown user or item, which got the average one"),
-        (unsupported, "Summaries with a name or number that their source seems to lack"),
+        (doubted, "Summaries with doubts, for a person to check"),
         (
             capped,
             "Summaries cut at decode.max_length (--set decode.whole_sentences=true drops their last part)",

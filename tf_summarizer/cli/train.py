@@ -33,7 +33,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
     else:
         config = load_config(options.config, options.set)
 
-    from tf_summarizer.fitting import fit
     from tf_summarizer.runs import api
 
     if options.check_model_capacity:
@@ -42,6 +41,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return 0 if outcome else 1
     if options.demo:
         demo.run(config, run_dir)
-    elif fit.train(config, run_dir):
+    elif api.train_and_compare(config, run_dir):
         print(run_dir)
     return 0

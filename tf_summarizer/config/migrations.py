@@ -25,6 +25,7 @@ def _from_1(stored: dict[str, Any]) -> None:
         stored["model"] = stored.pop("wrapped")
     model, decode = stored.get("model", {}), stored.get("decode", {})
     decode.pop("mend_joins", None)
+    decode.pop("flag_unsupported", None)
     model.pop("contrastive_weight", None)
     if model.pop("refine_method", None) == "edits":
         decode["refine_margin"] = 1.0  # it gives its draft

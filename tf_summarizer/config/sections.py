@@ -241,6 +241,7 @@ class Decode(Section):
     max_length: int | None = key(
         None, "Most new tokens, with the end marker. Wins over the minimum.", least=1
     )
+    words: int | None = key(None, "About how many words to write, in whole sentences.", least=1, most=10_000)
     length_penalty: float | None = key(None, "The exponent a. Higher favours longer text.")
     length_form: Literal["power", "gnmt"] | None = key(None, "Divide scores by n^a, or by ((5+n)/6)^a.")
     beam_stop: Literal["full", "likely", "exact"] | None = key(
@@ -270,7 +271,6 @@ class Decode(Section):
         "What to do past `data.max_source_length`. Unset: `chunk` for `Extractive`, or else as `data`'s.",
     )
     whole_sentences: bool = key(False, "Drop the unfinished sentence of a text cut at `max_length`.")
-    flag_unsupported: bool = key(False, "List names and numbers that the source lacks. A heuristic.")
     batch_size: int = key(32, "Documents decoded together; fewer when they pass 256 tokens.", least=1)
     precision: Literal["auto", "float32", "bfloat16"] = key(
         "float32", "Type of the search's arithmetic. `auto` is bfloat16 on hardware that has it."
@@ -288,7 +288,7 @@ class Decode(Section):
 
     def shaping_text(self) -> dict[str, Any]:
         """The keys that can change what the monitor scores."""
-        others = ("batch_size", "xla", "flag_unsupported", "candidates", "precision")
+        others = ("batch_size", "xla", "candidates", "precision")
         return {name: value for name, value in dataclasses.asdict(self).items() if name not in others}
 
     def unranked(self) -> "Decode":
@@ -302,6 +302,7 @@ class Decode(Section):
             beam_size=1,
             candidates=1,
             min_length=0,
+            words=None,
             no_repeat_ngram_size=0,
             no_repeat_sentences=False,
             temperature=0.0,

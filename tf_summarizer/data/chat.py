@@ -22,6 +22,12 @@ class Frame:
     end: int  # the token that ends the answer
 
 
+def without_thinking(template: str) -> str:
+    """A template that tells its model not to reason first, unless a caller says otherwise."""
+    switch = "{%- if enable_thinking is not defined %}{%- set enable_thinking = false %}{%- endif %}"
+    return switch + template if "enable_thinking" in template and switch not in template else template
+
+
 def chat_frame(reference: Any, special: Collection[int], label: str) -> Frame:
     """`reference` is a transformers tokenizer, which renders its template in a sandbox."""
 
@@ -34,9 +40,11 @@ def chat_frame(reference: Any, special: Collection[int], label: str) -> Frame:
 
     turns = [{"role": "user", "content": _QUESTION}, {"role": "assistant", "content": _ANSWER}]
     try:
-        asked = reference.apply_chat_template(turns[:1], tokenize=False, add_generation_prompt=True)
+        asked = reference.apply_chat_template(
+            turns[:1], tokenize=False, add_generation_prompt=True, enable_thinking=False
+        )
         head, tail = asked.split(_QUESTION)
-        _, ending = reference.apply_chat_template(turns, tokenize=False).split(_ANSWER)
+        _, ending = reference.apply_chat_template(turns, tokenize=False, enable_thinking=False).split(_ANSWER)
     except Exception as error:  # a template may raise anything
         cause = " ".join(str(error).split())[:200]
         raise InputError(

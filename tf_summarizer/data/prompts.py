@@ -19,7 +19,8 @@ UNLIMITED = 10**12  # a limit for measuring, which cuts nothing
 BEFORE_REQUEST, AFTER_REQUEST = "Request: ", "\n\nText: "  # it comes first, so no limit cuts it off
 
 
-def _asked(record: Record) -> str:
+def with_request(record: Record) -> str:
+    """What takes the place of `{document}`."""
     opening = BEFORE_REQUEST + record["request"] + AFTER_REQUEST if "request" in record else ""
     return opening + record["document"]
 
@@ -40,7 +41,7 @@ class Prompter:
     template: str = DOCUMENT
 
     def prompts(self, records: Sequence[Record]) -> list[Prompt]:
-        encoded = self.encode([_asked(record) for record in records])
+        encoded = self.encode([with_request(record) for record in records])
         for record, own in zip(records, encoded, strict=True):
             if (
                 own.unread

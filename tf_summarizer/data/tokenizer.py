@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import tokenizers
 
-from tf_summarizer.data.chat import Frame, chat_frame
+from tf_summarizer.data.chat import Frame, chat_frame, without_thinking
 from tf_summarizer.data.detokenize import detokenize
 from tf_summarizer.errors import InputError
 
@@ -104,7 +104,10 @@ class Tokenizer:
         }
         if reference.chat_template:
             frame = chat_frame(reference, markers["special"], label)
-            markers |= {"chat": asdict(frame), "chat_template": reference.get_chat_template()}
+            markers |= {
+                "chat": asdict(frame),
+                "chat_template": without_thinking(reference.get_chat_template()),
+            }
             # A template may name any of these.
             markers["named"] = {f"{role}_token": getattr(reference, f"{role}_token") for role in _ROLES}
         if tags:
@@ -189,6 +192,10 @@ class Tokenizer:
     def pieces(self, ids: Iterable[int]) -> list[str]:
         return [self._backend.id_to_token(index) or "" for index in ids if index >= 0]
 
+    def verbatim(self, ids: Sequence[int]) -> str:
+        """Their text, with the markers in it."""
+        return self._backend.decode(list(ids), skip_special_tokens=False)
+
     def decode(self, ids: Iterable[int], source: str = "") -> str:
         """Text without markers. WordPiece loses spacing and often case, which `source` helps to restore."""
         spelled = self._spell(
@@ -227,8 +234,12 @@ class Tokenizer:
         return [character for character in characters if not self._readable[character]]
 
     def reserved(self, vocabulary: int) -> set[int]:
-        """Ids below `vocabulary` that are no text: markers, spare entries and padding of the table."""
-        spare = {index for piece, index in self._backend.get_vocab().items() if piece.startswith("[unused")}
+        """Ids below `vocabulary` that are no text: markers, spare entries, thinking and padding."""
+        spare = {
+            index
+            for piece, index in self._backend.get_vocab().items()
+            if piece.startswith(("[unused", "<think>", "</think>"))
+        }
         return {index for index in self.special | spare if index < vocabulary} | set(
             range(self.size, vocabulary)
         )

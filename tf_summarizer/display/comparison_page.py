@@ -10,7 +10,7 @@ from tf_summarizer.display.tables import html_table
 def _example(example: Mapping[str, Any]) -> str:
     columns = "".join(
         f'<div dir="auto"><small>{markup.text(row["name"])} · ROUGE-1 {row["rouge1"]:.1f}</small>'
-        f"{markup.marked(row['marked'])}</div>"
+        f"{markup.marked(row)}</div>"
         for row in example["outputs"]
     )
     fields = {

@@ -8,7 +8,7 @@ from typing import Any
 
 _MOST_CHARACTERS = 6000
 _MOST_SENTENCES = 200
-MARKS = "A marked sentence may not be supported by the source. An unmarked one can still be wrong."
+MARKS = "A marked sentence is doubted. An unmarked one can still be wrong."
 _OPENING = '<!doctype html>\n<html lang="en"><meta charset="utf-8"><title>'
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _STYLE = """
@@ -23,7 +23,13 @@ dt { color: #555 } dd { margin: 0; white-space: pre-line; overflow-wrap: anywher
 del { background: #fdd } ins { background: #cfc } .chosen { font-weight: 600; text-decoration: underline }
 mark { background: #ffe3b3 } small { display: block; color: #555 }
 .columns { display: grid; grid-template-columns: repeat(auto-fit, minmax(13rem, 1fr)); gap: 1rem }
-sub { color: #555; margin-left: .4em }
+sub { color: #555; margin-left: .4em } .unread { color: #888 }
+.case { display: grid; grid-template-columns: 2fr 3fr; gap: 1.5rem; align-items: start; padding: 1rem 0;
+  border-top: 1px solid #ccc; overflow-wrap: anywhere }
+.summary { position: sticky; top: 1rem } .document { white-space: pre-line }
+.case [id] { scroll-margin: 40vh }
+.summary a { color: inherit; text-decoration: underline dotted #999 }
+.summary sub { font-size: .8em; vertical-align: 0 }
 """
 
 
@@ -45,11 +51,9 @@ def tag(name: str, content: str) -> str:
     return f"<{name}>{escape(content)}</{name}>"
 
 
-def text(content: str) -> str:
-    more = len(content) - _MOST_CHARACTERS
-    return escape(content[:_MOST_CHARACTERS]) + (
-        f" <i>[and {more:,} more characters]</i>" if more > 0 else ""
-    )
+def text(content: str, most: int = _MOST_CHARACTERS) -> str:
+    more = len(content) - most
+    return escape(content[:most]) + (f" <i>[and {more:,} more characters]</i> " if more > 0 else "")
 
 
 def image(figure: Any, description: str) -> str:
@@ -66,12 +70,14 @@ def card(fields: dict[str, str]) -> str:
     )
 
 
-def marked(sentences: Sequence[tuple[str, str]]) -> str:
-    """Each sentence, marked and followed by the doubt about it, if there is one."""
-    return " ".join(
-        f"<mark>{text(sentence)}</mark><sub>{text(doubt)}</sub>" if doubt else text(sentence)
-        for sentence, doubt in sentences
-    )
+def sentence(support: Mapping[str, Any]) -> str:
+    """It is marked and followed by the doubts about it, if there are any."""
+    own, doubts = text(support["sentence"]), "; ".join(support.get("doubts", ()))
+    return f"<mark>{own}</mark>{tag('sub', doubts)}" if doubts else own
+
+
+def marked(row: Mapping[str, Any]) -> str:
+    return " ".join(map(sentence, row.get("support", ()))) or text(row["summary"])
 
 
 def changes(before: str, after: str) -> tuple[str, str]:

@@ -5,11 +5,11 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tf_summarizer.display import markup
+from tf_summarizer.display import markup, review
 from tf_summarizer.display.tables import html_table
 
 _EXAMPLES, _WARNINGS = 3, 20
-Row = Mapping[str, Any]  # an evaluation row, plus its `source_sentences` and its `marked` sentences
+Row = Mapping[str, Any]  # an evaluation row, plus its `source_sentences`
 
 
 @dataclasses.dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Report:
     history: Any
     scores_html: str
     scores_figure: Any
-    outputs: Mapping[str, float]
+    shares: str
     rows: Sequence[Row]  # the best first
     warnings: Sequence[str]
     lengths: Any
@@ -32,16 +32,15 @@ class Report:
 
 
 def _example(row: Row) -> str:
-    source = markup.text(row["document"])
+    source = review.document(row)
     if row.get("sentence_scores"):
         source = markup.scored_sentences(row["source_sentences"], row["sentence_scores"], row["indices"])
     fields = {
         "id": markup.text(f"{row['id']} (ROUGE-1 {row['rouge1']:.1f}, {row['unread_tokens']} tokens unread)"),
+        **({"request": markup.text(row["request"])} if "request" in row else {}),
         "source": source,
         "reference": markup.text("\n".join(row["references"])),
-        "output": markup.text("\n".join(row["responses"]))
-        if row.get("responses")
-        else markup.marked(row["marked"]),
+        "output": markup.text("\n".join(row["responses"])) if row.get("responses") else markup.marked(row),
     }
     return markup.card(fields)
 
@@ -52,8 +51,7 @@ def _scores(report: Report) -> Iterator[str]:
     yield report.scores_html
     if report.scores_figure is not None:
         yield markup.image(report.scores_figure, "Scores beside the baselines")
-    shares = (f"{share:.0%} {name.replace('_', ' ')}" for name, share in report.outputs.items())
-    yield markup.tag("p", f"Outputs: {', '.join(shares)}.")
+    yield markup.tag("p", f"Outputs: {report.shares}.")
     yield markup.tag("h2", "Lengths") + markup.image(
         report.lengths, "Words in the outputs and the references"
     )
@@ -69,6 +67,8 @@ def _refinements(rows: Sequence[Row]) -> Iterator[str]:
 
 def _parts(report: Report) -> Iterator[str]:
     yield markup.tag("p", f"{report.model}.")
+    if reviewed := list(review.review(report.rows)):
+        yield '<p><a href="#review">Review the summaries beside their documents</a></p>'
     if report.warnings:
         items = "".join(markup.tag("li", warning) for warning in report.warnings[-_WARNINGS:])
         yield markup.tag("h2", "Warnings during training") + f"<ul>{items}</ul>"
@@ -80,15 +80,7 @@ def _parts(report: Report) -> Iterator[str]:
     best, worst = report.rows[:_EXAMPLES], report.rows[_EXAMPLES:][::-1][:_EXAMPLES]
     for title, rows in (("Best examples", best), ("Worst examples", worst)):
         if rows:
-            yield markup.tag("h2", title) + markup.tag("p", markup.MARKS) + "".join(map(_example, rows))
-    doubted = [
-        row for row in report.rows if any(doubt for _, doubt in row["marked"]) and not row.get("responses")
-    ]
-    if doubted:
-        doubted.sort(key=lambda row: row.get("faithfulness", row["rouge1"]))
-        yield markup.tag("h2", "Least supported examples")
-        yield markup.tag("p", f"{len(doubted)} of the {len(report.rows)} outputs have a marked sentence.")
-        yield from map(_example, doubted[:_EXAMPLES])
+            yield markup.tag("h2", title) + "".join(map(_example, rows))
     if "draft" in report.rows[0]:
         yield from _refinements(report.rows)
     for title, figures in report.pictures.items():
@@ -107,6 +99,7 @@ def _parts(report: Report) -> Iterator[str]:
         markup.tag("h2", "Config")
         + f"<details><summary>Every key</summary>{html_table(settings, len(settings))}</details>"
     )
+    yield from reviewed
 
 
 def render(report: Report) -> str:

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from tf_summarizer.checking.languages import is_latin
 from tf_summarizer.config import Monitor
 from tf_summarizer.config.family import SMALL_ENCODER
 from tf_summarizer.data.batching import by_length, overlapped, pad
 from tf_summarizer.errors import InputError
-from tf_summarizer.evaluation.languages import is_latin
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.pretrained.fetching import fetch
 from tf_summarizer.runtime.memory import needing_memory

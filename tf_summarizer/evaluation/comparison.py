@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
+from tf_summarizer.checking.checker import Checker
 from tf_summarizer.config import Config
 from tf_summarizer.data.reading import Record
 from tf_summarizer.evaluation import statistics
 from tf_summarizer.evaluation.bertscore import scorer_for
-from tf_summarizer.evaluation.faithfulness import marked_sentences
 from tf_summarizer.evaluation.rouge import words
 from tf_summarizer.evaluation.scoring import evaluate
 from tf_summarizer.results import Result
@@ -30,12 +30,20 @@ class Comparison:
         scorer = scorer_for(config.monitor, [record["summary"] for record in records])
         self._records, self._systems = records, systems
         self._rows, self._entries = [], []
+        # One checker for all, which learned nothing from any of them.
+        checker = Checker.of(config)
         for system in systems:
-            results = [dataclasses.replace(result, draft=None) for result in system.results]
-            evaluation = evaluate(records, results, scorer, config, brief=True)
+            results = [
+                dataclasses.replace(each, draft=None, support=None, doubts=None) for each in system.results
+            ]
+            evaluation = evaluate(records, results, scorer, config, checker=checker, brief=True)
             self._rows.append(evaluation.rows)
             self._entries.append(self._entry(system, [name for name in _SHOWN if name in evaluation.scores]))
-        self._settings = evaluation.settings
+            self._entries[-1]["doubted"] = evaluation.outputs.get("doubted")
+        self._settings, self._doubted_references = (
+            evaluation.settings,
+            evaluation.doubted("doubted_references"),
+        )
 
     def _entry(self, system: System, names: Sequence[str]) -> dict[str, Any]:
         first, own = (
@@ -76,6 +84,7 @@ class Comparison:
                 {
                     "": entry["name"] + " *" * bool(entry["caveat"]),
                     **scores,
+                    **({} if entry["doubted"] is None else {"doubted": f"{entry['doubted']:.0%}"}),
                     "words": f"{entry['words']:.1f}",
                     "seconds each": speed,
                 }
@@ -86,7 +95,10 @@ class Comparison:
                     for name, test in tests.items()
                 }
                 rows.append({"": "  less the first", **leads})
-        return [*rows, {"": "the references", "words": f"{self._reference_words():.1f}"}]
+        return [
+            *rows,
+            {"": "the references", **self._doubted_references, "words": f"{self._reference_words():.1f}"},
+        ]
 
     def caveats(self) -> list[str]:
         """For the systems that `table` stars."""
@@ -108,10 +120,4 @@ class Comparison:
             scores = [row["rouge1"] for row in example["outputs"]]
             return max(scores) - min(scores)
 
-        examples = sorted(examples, key=spread, reverse=True)[:most]
-        for example in examples:
-            for row in example["outputs"]:
-                row["marked"] = marked_sentences(
-                    row, example["document"], self._settings["rouge"]["language"]
-                )
-        return examples
+        return sorted(examples, key=spread, reverse=True)[:most]

@@ -1,23 +1,22 @@
 """Whether a document supports each sentence of its summary, after SummaC (Laban et al. 2022)."""
 
-import dataclasses
 import functools
 import itertools
 import logging
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
+from tf_summarizer.checking.checker import Checker
+from tf_summarizer.checking.languages import is_english
 from tf_summarizer.config import Config, Data
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.sentences import split_sentences, without_markers
 from tf_summarizer.errors import InputError
-from tf_summarizer.evaluation.languages import is_english
 from tf_summarizer.evaluation.rouge import words
-from tf_summarizer.evaluation.unsupported import unsupported
-from tf_summarizer.results import OnProgress, Result, Table
+from tf_summarizer.results import OnProgress, Result, Table, no_progress
 from tf_summarizer.runtime.console import progress_bar
 from tf_summarizer.runtime.memory import needing_memory
 from tf_summarizer.runtime.startup import start_tensorflow
@@ -30,7 +29,6 @@ _MOST_SENTENCES, _MOST_CHARACTERS = 4, 1400  # in a passage
 _WINDOW_WORDS = 40
 _ONLY_ENGLISH = "The faithfulness model reads only English."
 log = logging.getLogger("tf_summarizer")
-_SUPPORTED = 60  # a sentence that is clearly entailed passes, even in words of its own
 Support = list[dict[str, Any]]  # for each sentence: the `sentence`, its `score` from 0 to 100, its `evidence`
 
 
@@ -139,40 +137,24 @@ def mean_score(support: Support | None) -> float:
     return fmean(each["score"] for each in support) if support else 0.0
 
 
-def marked_sentences(row: Mapping[str, Any], document: str, language: str) -> list[tuple[str, str]]:
-    """For a page: each sentence of an evaluation's row, and the reason to doubt it, if there is one."""
-    if row.get("support") is not None:
-        return [
-            (each["sentence"], f"faithfulness {each['score']:.0f}" if each["score"] < _SUPPORTED else "")
-            for each in row["support"]
-        ]
-    lacking = unsupported(row["summary"], document, language)
-    return [
-        (
-            sentence,
-            "not in the source: " + ", ".join(own)
-            if (own := [each for each in lacking if each in sentence])
-            else "",
-        )
-        for sentence in split_sentences(row["summary"], language)
-    ]
-
-
-def with_support(
-    results: Sequence[Result],
+def checked(
     records: Sequence[Record],
+    results: Sequence[Result],
+    checker: Checker,
     config: Config,
-    on_progress: OnProgress = lambda _: None,
+    on_progress: OnProgress = no_progress,
 ) -> list[Result]:
-    """The results with their `support`, if the config asks for it."""
-    model = config.monitor.faithfulness_model
-    if model is None or all(result.support is not None for result in results):
-        return list(results)
-    texts = [result.summary for result in results], [record["document"] for record in records]
-    found = support_of(*texts, model, config.data.language, on_progress)
-    if None in found:
-        log.warning("%s So %d of the summaries have no score.", _ONLY_ENGLISH, found.count(None))
-    return [dataclasses.replace(result, support=own) for result, own in zip(results, found, strict=True)]
+    """The results with their `support` and `doubts`. An entailment model scores it, if the config has one."""
+    found: list[Support | None] = [None] * len(results)
+    if model := config.monitor.faithfulness_model:
+        texts = [result.summary for result in results], [record["document"] for record in records]
+        found = support_of(*texts, model, checker.language, on_progress)
+        if None in found:
+            log.warning("%s So %d of the summaries have no score.", _ONLY_ENGLISH, found.count(None))
+    return [
+        checker.checked(record, result, [each["score"] for each in own] if own else None)
+        for record, result, own in zip(records, results, found, strict=True)
+    ]
 
 
 def faithfulness(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tf_summarizer.checking.checker import Checker
 from tf_summarizer.config import Config, Data
 from tf_summarizer.data.reading import ReadReport, Record
 from tf_summarizer.data.reading.cells import BadCell, as_sentence, as_text, is_prose, unspelled
@@ -218,4 +219,6 @@ def read_results(file: str, records: Sequence[Record], config: Config) -> list[R
 def evaluate_predictions(file: str, records: Sequence[Record], config: Config) -> Evaluation:
     results = read_results(file, records, config)
     scorer = scorer_for(config.monitor, [record["summary"] for record in records])
-    return evaluate(records, results, scorer, config, settings={"predictions": file})
+    return evaluate(
+        records, results, scorer, config, checker=Checker.of(config), settings={"predictions": file}
+    )

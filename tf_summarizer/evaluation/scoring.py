@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
+from tf_summarizer.checking.checker import Checker
 from tf_summarizer.config import Config, Data, Monitor
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.requests import kinds_of
@@ -18,7 +19,7 @@ from tf_summarizer.evaluation import statistics
 from tf_summarizer.evaluation.baselines import baseline_texts, usual_sentence_count
 from tf_summarizer.evaluation.bertscore import BertScorer, scorer_for
 from tf_summarizer.evaluation.bleu import bleu
-from tf_summarizer.evaluation.faithfulness import mean_score, with_support
+from tf_summarizer.evaluation.faithfulness import checked, mean_score
 from tf_summarizer.evaluation.rouge import ROUGE_NAMES, rouge, stemmer
 from tf_summarizer.evaluation.user_metrics import Metrics, user_scores
 from tf_summarizer.results import OnProgress, Result, Table
@@ -36,7 +37,8 @@ class Evaluation:
     """Scores of text run from 0 to 100. A family's own measures, such as a VAE's KL, have their own units.
 
     `scores` also has the draft's, as `draft_rouge1` and so on, where there is a draft. `intervals` are 95%.
-    `outputs` describes the text: the shares that are distinct, empty, capped in length or from a cut source.
+    `outputs` describes the text: the shares that are distinct, empty, capped in length, from a cut source or
+    doubted, and the share of the references that are doubted.
     """
 
     scores: dict[str, float]
@@ -75,16 +77,27 @@ class Evaluation:
             for name in shared
         }
 
+    def doubted(self, share: str = "doubted") -> dict[str, str]:
+        """A table's cell for this share of `outputs`, if the text was checked."""
+        return {"doubted": f"{self.outputs[share]:.0%}"} if share in self.outputs else {}
+
+    def shares(self) -> str:
+        """Those of `outputs` that the table lacks."""
+        shares = {name: share for name, share in self.outputs.items() if not name.startswith("doubted")}
+        return ", ".join(f"{share:.0%} {name.replace('_', ' ')}" for name, share in shares.items())
+
     def plot(self) -> "Figure":
         """The scores beside the draft's and the baselines'."""
         from tf_summarizer.display.plots import plot_scores
 
-        rows = {row[""]: row for row in self._table() if row[""] != "95% interval"}
+        rows = {row[""]: row for row in self._table() if isinstance(row.get("rouge1"), float)}
         return plot_scores(rows, [name for name in _SCORES if name in self.scores])
 
     def _table(self) -> list[dict[str, Any]]:
         names = [name for name in _SCORES if name in self.scores]
-        rows: dict[str, dict[str, Any]] = {"model": {name: self.scores[name] for name in names}}
+        rows: dict[str, dict[str, Any]] = {
+            "model": {name: self.scores[name] for name in names} | self.doubted()
+        }
         intervals = {
             name: "{:.1f}-{:.1f}".format(*self.intervals[name]) for name in names if name in self.intervals
         }
@@ -94,6 +107,7 @@ class Evaluation:
         rows |= {
             f"{name}-{self.settings['baseline_sentences']}": scores for name, scores in self.baselines.items()
         }
+        rows |= {"the references": shown} if (shown := self.doubted("doubted_references")) else {}
         return [{"": label, **values} for label, values in rows.items()]
 
     def _measures(self) -> list[dict[str, float]]:
@@ -115,11 +129,10 @@ class Evaluation:
                 else str(value)
             )
 
-        outputs = ", ".join(f"{value:.0%} {name.replace('_', ' ')}" for name, value in self.outputs.items())
         settings = [f"{name}: {show(value)}" for name, value in self.settings.items() if value is not None]
         tables = [text_table(table) + "\n" for table in self._tables()]
         return "\n".join(
-            [*tables, *([self.caveat, ""] if self.caveat else []), f"outputs: {outputs}", *settings]
+            [*tables, *([self.caveat, ""] if self.caveat else []), f"outputs: {self.shares()}", *settings]
         )
 
     def html(self) -> str:
@@ -163,6 +176,11 @@ def _by_request(
     }
 
 
+def _has_scores(result: Result) -> bool:
+    is_judged = result.support is not None or result.stop_reason == "empty_document"
+    return is_judged and all(each["score"] is not None for each in result.support or ())
+
+
 def _unmarked(
     candidates: Sequence[str], references: Sequence[Sequence[str]], quiet: bool = False
 ) -> tuple[list[str], list[list[str]]]:
@@ -191,6 +209,7 @@ def evaluate(
     scorer: BertScorer | None,
     config: Config,
     *,
+    checker: Checker | None = None,
     measures: Mapping[str, float] | None = None,
     metrics: Metrics | None = None,
     on_progress: OnProgress = lambda _: None,
@@ -199,6 +218,7 @@ def evaluate(
 ) -> Evaluation:
     """Score generated text against the original references.
 
+    `checker` judges the references, and any results that have not been judged.
     `measures` are the family's own scores, and `metrics` the user's.
     `brief` leaves out baselines, intervals and the rows' documents.
     """
@@ -213,11 +233,12 @@ def evaluate(
             row | {f"draft_{name}": value for name, value in draft.items()}
             for row, draft in zip(rows, draft_rows, strict=True)
         ]
-    if config.monitor.faithfulness_model:
-        results = with_support(results, records, config, on_progress)
-        if all(result.support is not None for result in results):
-            for row, result in zip(rows, results, strict=True):
-                row["faithfulness"] = mean_score(result.support)
+    checker = checker if any(record["document"] for record in records) else None
+    if checker and all(result.doubts is None for result in results):
+        results = checked(records, results, checker, config, on_progress)
+    if config.monitor.faithfulness_model and all(map(_has_scores, results)):
+        for row, result in zip(rows, results, strict=True):
+            row["faithfulness"] = mean_score(result.support)
     for row, own in zip(
         rows, user_scores(metrics or {}, [result.summary for result in results], records), strict=True
     ):
@@ -228,6 +249,10 @@ def evaluate(
         "at_length_limit": fmean(result.stop_reason == "max_length" for result in results),
         "from_cut_sources": fmean(result.unread_tokens > 0 for result in results),
     }
+    if any(result.doubts is not None for result in results):
+        outputs["doubted"] = fmean(bool(result.doubts) for result in results)
+    if checker:
+        outputs["doubted_references"] = fmean(bool(checker.doubts(each, each["summary"])) for each in records)
     if positions := [tuple(result.indices) for result in results if result.indices is not None]:
         outputs["same_positions"] = max(Counter(positions).values()) / len(positions)
     scores = _means(rows) | dict(measures or {})

@@ -19,6 +19,7 @@ _LIMITS = {
     "transformers": "transformers has no model like {family}; only Seq2Seq and CausalLM export to it.",
     "peft": "A PEFT folder holds the LoRA of a Seq2Seq or a CausalLM, and not of {family}.",
     "ctranslate2": "CTranslate2 has no model like {family}; only Seq2Seq and CausalLM export to it.",
+    "gguf": "llama.cpp and Ollama run a CausalLM, and not {family}.",
 }
 FORMATS = tuple(_LIMITS)
 
@@ -35,14 +36,20 @@ def _need_tensorflow_text() -> None:
         ) from error
 
 
-def export(task: "Task", summarizer: Summarizer, kind: str, out: Path, ours: Collection[str]) -> Path:
-    """Returns the folder that holds the model. `ours` are the keys that training chose from its data."""
+def export(
+    task: "Task", summarizer: Summarizer, kind: str, out: Path, ours: Collection[str], bits: int | None = None
+) -> Path:
+    """Returns the model's folder or file. `ours` are the keys that training chose from its data."""
     if kind not in FORMATS:
         raise InputError(f"There is no export format '{kind}'. Choose from: {', '.join(FORMATS)}.")
+    if bits is not None and (kind != "gguf" or bits not in (16, 8)):
+        raise InputError("Only the gguf format takes a number of bits, which is 16 or 8. Leave it out.")
     task = task.for_evaluation().task
     config = dataclasses.replace(summarizer.config, model=task.options)
     if kind not in task.spec.exports:
         other = f"Try --format {task.spec.exports[0]}." if task.spec.exports else "Use load_run in Python."
+        if kind == "gguf" and "ctranslate2" in task.spec.exports:
+            other = "For a small and quick model, use --format ctranslate2, which is int8."
         raise InputError(f"{_LIMITS[kind].format(family=task.spec.name)} {other}")
     if kind == "transformers":
         from tf_summarizer.exporting.huggingface import write_huggingface
@@ -56,6 +63,10 @@ def export(task: "Task", summarizer: Summarizer, kind: str, out: Path, ours: Col
         from tf_summarizer.exporting.int8 import write_int8
 
         return write_int8(cast("GeneratingTask", task), config, out)
+    if kind == "gguf":
+        from tf_summarizer.exporting.gguf import write_gguf
+
+        return write_gguf(cast("GeneratingTask", task), config, out, bits or 16)
     _need_tensorflow_text()
     from tf_summarizer.exporting.savedmodel import write_savedmodel
 

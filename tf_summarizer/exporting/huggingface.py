@@ -32,7 +32,8 @@ _STALE = (
 )
 
 
-def _tensors(task: GeneratingTask) -> dict[str, np.ndarray]:
+def published_tensors(task: GeneratingTask) -> dict[str, np.ndarray]:
+    """By their names in transformers, with LoRA merged in."""
     naming, merged = task.model.naming(), merged_kernels(task.model.weights)
     parts: dict[str, list[np.ndarray]] = {}  # GPT-2 has its queries, keys and values in one tensor
     for variable in published_weights(task.model):
@@ -181,6 +182,6 @@ def write_huggingface(task: GeneratingTask, config: Config, ours: Collection[str
         out,
         {"config.json": architecture, **generation_files(task, config, ours)},
         "model.safetensors",
-        _tensors(task),
+        published_tensors(task),
     )
     return out

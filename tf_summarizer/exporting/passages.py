@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
+from tf_summarizer.data.pieces import CUT_RULES, STEM_LETTERS, WORD_RULES
 from tf_summarizer.exporting import sentences
-from tf_summarizer.passages.pieces import CUT_RULES, STEM_LETTERS, WORD_RULES
 from tf_summarizer.passages.selector import FEATURES, Selector, features
 
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import tensorflow as tf
 import tensorflow_text
 
+from tf_summarizer.data.pieces import CUT
 from tf_summarizer.data.sentences import ROUGH_RULES, UNSPACED
 from tf_summarizer.inference import repeats
-from tf_summarizer.passages.pieces import CUT
 
 _SPACE = r"[\s\p{Z}\x{b}\x{1c}-\x{1f}\x{85}]"  # all that Python's `strip` takes
 

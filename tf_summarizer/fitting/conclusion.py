@@ -73,7 +73,8 @@ def _choose_settings(run: OpenRun, corpus: Corpus, best: int, last_step: int) ->
             run.directory.path / "predictions" / "before.jsonl",
         )
     split = "training" if corpus.validates_on_training else "validation"
-    verdict.report_verdict(records, before if is_whole else None, after, run.scorer, run.config, split)
+    before, checker = before if is_whole else None, run.summarizer.checker
+    verdict.report_verdict(records, before, after, run.scorer, run.config, checker, split)
     log.info("%s Use `evaluate` on a test file for a figure to report.", run.directory.caveat(records))
     report_obedience(run.unranked(), trials.records)
     store_decode(run, reasons, concluded_at=last_step, ranker=None)

@@ -139,7 +139,7 @@ def rules(
         )
         yield lambda config: [
             *_output_rules(config, references),
-            *_repeat_ban(references),
+            *(() if pretrained.is_causal else _repeat_ban(references)),  # no export of one could follow it
             *_sentence_ban(config, sample),
             *_title_penalty(config, references),
         ]

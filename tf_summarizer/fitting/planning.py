@@ -6,6 +6,8 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 
+from tf_summarizer.checking.languages import is_english
+from tf_summarizer.checking.lexicon import learn_lexicon
 from tf_summarizer.config import Config
 from tf_summarizer.config.plain import flatten, with_values
 from tf_summarizer.data.corpus import Corpus
@@ -79,6 +81,8 @@ def plan_new_run(config: Config, corpus: Corpus, update_size: int, start: WarmSt
     pretrained = pretrained.with_stats(
         needs_request=share >= 0.9 if share else None, requests=kinds_of(sample)
     )
+    if config.model.summarizes and is_english(sample[0]["document"], config.data.language):
+        pretrained = pretrained.with_stats(lexicon=learn_lexicon(sample, pretrained.stats.requests or ()))
     if not share and config.data.request_column is None and config.model.row_kind == "pairs":
         config = with_values(config, {"data.request_column": []})
         chosen["data.request_column"] = "no column says what each row asks for"

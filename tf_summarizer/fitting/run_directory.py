@@ -61,6 +61,9 @@ class Notes:
     ranked_with: dict[str, Any] | None = None  # the `decode` keys under which the best scores hold
     rescored: dict[str, float] = dataclasses.field(default_factory=dict)  # by step: replaces a saved score
     concluded_at: int | None = None  # the last step after which the decoding search ran to its end
+    compared_at: int | None = (
+        None  # the last step after which it was compared with the run that it went on from
+    )
     ranker: dict[str, Any] | None = None  # the fields of the `Ranker` that chooses among drafts
     tuned_on: list[int] = dataclasses.field(default_factory=list)  # keys of documents that chose its settings
     drops_repeats: bool = True  # whether validation rows that are also training rows were dropped

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Sequence
 from typing import Any
 
+from tf_summarizer.checking.checker import Checker
 from tf_summarizer.config import Config
 from tf_summarizer.config.summarizers import Rewarded
 from tf_summarizer.data.reading import Record
@@ -27,6 +28,7 @@ def report_verdict(
     after: Sequence[Result],
     scorer: BertScorer | None,
     config: Config,
+    checker: Checker | None = None,
     split: str = "validation",
 ) -> None:
     """Log the table and any warning. A run from an earlier release has no `before`."""
@@ -38,18 +40,16 @@ def report_verdict(
     if before is not None:
         systems[_BEFORE] = before
     evaluations = {
-        label: evaluate(records, results, scorer, config, brief=True)
+        label: evaluate(records, results, scorer, config, checker=checker, brief=True)
         for label, results in (systems | {_AFTER: after}).items()
     }
     judged = _judged_score(config, evaluations[_AFTER])
     tests = {label: evaluations[_AFTER].compare(evaluations[label])[judged] for label in systems}
     title = counted(len(records), f"{split} row")
-    log.info(
-        "\n%s\n",
-        text_table(
-            [_row(title, label, each, judged, tests.get(label)) for label, each in evaluations.items()]
-        ),
-    )
+    table = [_row(title, label, each, judged, tests.get(label)) for label, each in evaluations.items()]
+    if shown := evaluations[_AFTER].doubted("doubted_references"):
+        table.append({title: "the references"} | shown)
+    log.info("\n%s\n", text_table(table))
     for warning in _warnings(tests, title, config):
         log.warning(warning)
 
@@ -68,6 +68,7 @@ def _row(
     row: dict[str, Any] = {title: label} | {
         name: evaluation.scores[name] for name in (*_SHOWN, judged) if name in evaluation.scores
     }
+    row |= evaluation.doubted()
     if test is not None:
         row[f"trained model's lead in {judged}"] = "{:+.1f} ({:+.1f} to {:+.1f})".format(
             test["difference"], *test["interval"]

@@ -46,7 +46,7 @@ def _read_part(run: Path, part: str, spec: Spec) -> dict[str, np.ndarray]:
     return {name: array for name, array in arrays.items() if spec.inherits_weight(part, name)}
 
 
-def _earlier_run(config: Config) -> RunDirectory | None:
+def earlier_run(config: Config) -> RunDirectory | None:
     if config.train.init_from is not None:
         return RunDirectory(config.train.init_from)
     if config.model.pretrained is not None and RunDirectory(config.model.pretrained).exists():
@@ -59,7 +59,7 @@ def _earlier_run(config: Config) -> RunDirectory | None:
 def as_asked_before(config: Config) -> tuple[Config, dict[str, str]]:
     """A model that goes on training keeps how it was asked, where `config` is silent. With the reasons."""
     name = config.model.pretrained
-    if (directory := _earlier_run(config)) is not None:
+    if (directory := earlier_run(config)) is not None:
         before, ours, label = directory.config(), directory.notes().ours(), directory.path
         options = spec_of(before.model).unwrapped(directory.backbone()).options
         if config.train.init_part or "all" not in spec_of(config.model).parts_from(spec_of(options)):
@@ -96,7 +96,7 @@ def _say_what_differs(before: Config, after: Config, part: str) -> None:
 
 def warm_start(config: Config, sample: Sequence[Record], records: Iterable[Record]) -> WarmStart:
     """`sample` is some of the training `records`."""
-    directory, spec = _earlier_run(config), spec_of(config.model)
+    directory, spec = earlier_run(config), spec_of(config.model)
     if directory is None:
         return WarmStart(spec.fitted_to_data(spec.backbone(sample), config, sample, records))
     before, theirs = directory.config(), directory.backbone()

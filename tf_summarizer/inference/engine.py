@@ -3,6 +3,7 @@
 import abc
 import dataclasses
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -30,6 +31,9 @@ class Engine(abc.ABC):
     @abc.abstractmethod
     def fingerprint(self) -> str:
         """It differs between two models that may write differently."""
+
+    def keep_drafts_in(self, file: Path) -> None:  # noqa: B027
+        """An engine whose drafts cost money stores each at once, and does not ask for it again."""
 
     def refine(
         self, prompts: Sequence[Prompt], drafts: Sequence[Draft], decode: Decode, on_progress: OnProgress

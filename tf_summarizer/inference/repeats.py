@@ -2,7 +2,7 @@
 
 import re
 
-from tf_summarizer.passages.pieces import CUT, SENTENCE_RULES
+from tf_summarizer.data.pieces import CUT, SENTENCE_RULES
 
 # Models also write in lower case. There, only a figure or a long word surely ends a sentence.
 RULES = ((r"(\n+)", "\\1\x00"), *SENTENCE_RULES, ("((?:[a-z]{5}|[0-9%])[.!?] )([a-z])", "\\1\x00\\2"))

@@ -5,14 +5,14 @@ import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from tf_summarizer.checking.checker import Checker
 from tf_summarizer.config import Config, Decode
 from tf_summarizer.data.prompts import Prompt, Prompter
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.requests import with_requests
 from tf_summarizer.data.sentences import without_unfinished_sentence
 from tf_summarizer.decoding.drafts import Drafts
-from tf_summarizer.evaluation.faithfulness import with_support
-from tf_summarizer.evaluation.unsupported import unsupported
+from tf_summarizer.evaluation.faithfulness import checked
 from tf_summarizer.inference.chunks import condensed
 from tf_summarizer.inference.engine import Draft, Engine
 from tf_summarizer.inference.repeats import without_repeats
@@ -55,6 +55,10 @@ class Summarizer:
             self.ranker if self.ranker and self.ranker.weights and self.config.decode.candidates > 1 else None
         )
 
+    @property
+    def checker(self) -> Checker | None:
+        return Checker.of(self.config, self.stats)
+
     def with_requests(self, records: Iterable[Record], request: str | None = None) -> Iterator[Record]:
         """A user's records, with any `request`. One that lacks a request is refused, if it needs one."""
         is_read = self.config.data.request_column != () and self.config.model.row_kind == "pairs"
@@ -62,7 +66,8 @@ class Summarizer:
 
     def fingerprint(self) -> str:
         """Of all that was learned."""
-        parts = (self.engine.fingerprint(), self.prompter.tokenizer.fingerprint(), self.stats, self.ranker)
+        tokenizer = self.prompter.tokenizer
+        parts = (self.engine.fingerprint(), tokenizer and tokenizer.fingerprint(), self.stats, self.ranker)
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     @needing_memory("summarizing", FOR_DECODING)
@@ -79,7 +84,7 @@ class Summarizer:
         on_progress(len(records) - len(inputs))
         excerpts = self.choose_passages(inputs, on_progress)
         written = self._write(excerpts, on_progress, attention)
-        results = iter(self._check(inputs, written, on_progress))
+        results = iter(self.check(inputs, list(map(self._with_unread, inputs, written)), on_progress))
         return [
             next(results)
             if record["document"].strip()
@@ -155,22 +160,17 @@ class Summarizer:
             else None
         )
 
-    def _check(
-        self, records: Sequence[Record], results: Sequence[Result], on_progress: OnProgress
+    def _with_unread(self, record: Record, result: Result) -> Result:
+        tokenizer = None if self.config.model.row_kind == "reviews" else self.prompter.tokenizer
+        return dataclasses.replace(
+            result,
+            passages=result.passages or self._start_read(record, result),
+            unread_characters=(tokenizer and tokenizer.unreadable(record["document"])) or None,
+        )
+
+    def check(
+        self, records: Sequence[Record], results: Sequence[Result], on_progress: OnProgress = no_progress
     ) -> list[Result]:
-        """Each result, with what is known of how far to trust it."""
-        config, checked = self.config, []
-        for record, result in zip(records, results, strict=True):
-            document = "" if config.model.row_kind == "reviews" else record["document"]  # theirs is two ids
-            lacking = config.decode.flag_unsupported and unsupported(
-                result.summary, document, config.data.language
-            )
-            checked.append(
-                dataclasses.replace(
-                    result,
-                    passages=result.passages or self._start_read(record, result),
-                    unsupported=None if lacking is False else lacking,  # type: ignore[arg-type]
-                    unread_characters=self.prompter.tokenizer.unreadable(document) or None,
-                )
-            )
-        return with_support(checked, records, config, on_progress)
+        """Each result, with what it rests on and any reason to doubt it."""
+        checker = self.checker
+        return checked(records, results, checker, self.config, on_progress) if checker else list(results)

@@ -2,11 +2,11 @@
 
 import dataclasses
 
+from tf_summarizer.data.pieces import pieces_of, ranges_of
 from tf_summarizer.data.prompts import Prompter
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.sentences import sentences_of
 from tf_summarizer.passages.extracts import Extractor
-from tf_summarizer.passages.pieces import pieces_of, ranges_of
 from tf_summarizer.passages.selector import FOR_A_REQUEST, GENERAL, Analysis, Selector, best_that_fit
 from tf_summarizer.pretrained.description import DataStats
 

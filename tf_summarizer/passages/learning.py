@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from tf_summarizer.data.corpus import document_key
+from tf_summarizer.data.pieces import pieces_of, stems_of
 from tf_summarizer.data.reading import Record
 from tf_summarizer.passages.excerpts import Excerpter
-from tf_summarizer.passages.pieces import pieces_of, stems_of
 from tf_summarizer.passages.selector import FEATURES, Analysis, Selector
 from tf_summarizer.runtime.console import progress_bar
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tf_summarizer.passages.pieces import stems_of
+from tf_summarizer.data.pieces import stems_of
 
 REACHES = (0, 2, 8, 32)  # a piece is also judged by this many neighbours on each side
 FEATURES = (

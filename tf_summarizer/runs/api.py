@@ -11,15 +11,28 @@ from tf_summarizer.evaluation.user_metrics import Metrics
 from tf_summarizer.families.registry import spec_of
 from tf_summarizer.fitting.fit import train as train_run
 from tf_summarizer.fitting.run_directory import RunDirectory
-from tf_summarizer.fitting.warm_start import as_asked_before
+from tf_summarizer.fitting.warm_start import as_asked_before, earlier_run
 from tf_summarizer.runs.latent_run import LatentRun
 from tf_summarizer.runs.loading import inherited_columns, open_checkpoint, open_published
 from tf_summarizer.runs.run import Run
+from tf_summarizer.runs.versions import compare_versions
 from tf_summarizer.runtime.console import on_screen
 from tf_summarizer.runtime.startup import start_tensorflow
 
 if TYPE_CHECKING:
     from tf_summarizer.training.capacity import Capacity
+
+
+def train_and_compare(config: Config, run_dir: str | os.PathLike, *data: Any, **options: Any) -> bool:
+    """`fit`, without loading the result. It is false on a worker that is not the chief."""
+    if not train_run(config, run_dir, *data, **options):
+        return False
+    old, new = earlier_run(config), RunDirectory(run_dir)
+    if old is not None and old.exists() and config.train.init_part is None:
+        compare_versions(
+            old, lambda: open_checkpoint(old).summarizer, new, lambda: open_checkpoint(new).summarizer
+        )
+    return True
 
 
 def fit(
@@ -37,7 +50,7 @@ def fit(
     `metrics` are scores of your own, by name, which `monitor.weights` may use. Each is a function of
     (summaries, records) that returns one number for each summary.
     """
-    train_run(config, run_dir, train, validation, metrics=metrics, callbacks=callbacks)
+    train_and_compare(config, run_dir, train, validation, metrics=metrics, callbacks=callbacks)
     run = load_run(run_dir)
     run.metrics = metrics or {}
     return run

@@ -13,7 +13,6 @@ from tf_summarizer.data.sentences import extractable_sentences
 from tf_summarizer.display import markup
 from tf_summarizer.display.page import Report, render
 from tf_summarizer.errors import InputError
-from tf_summarizer.evaluation.faithfulness import marked_sentences
 from tf_summarizer.evaluation.rouge import words
 from tf_summarizer.evaluation.scoring import Evaluation
 from tf_summarizer.fitting.run_directory import RunDirectory
@@ -37,7 +36,7 @@ def stored_results(
     """The monitor's results for this step, if the model would write them again."""
     stored, decode = directory.config(), config.decode
     is_same = (config.model, config.data, config.monitor) == (stored.model, stored.data, stored.monitor)
-    is_plain = decode == decode.unranked() and decode.flag_unsupported == stored.decode.flag_unsupported
+    is_plain = decode == decode.unranked()
     # When the settings change, only the best checkpoints are scored again.
     notes = directory.notes()
     is_current = notes.ranked_with == decode.shaping_text() and (
@@ -60,7 +59,6 @@ def ranked_rows(records: Sequence[Record], evaluation: Evaluation) -> list[dict[
     rows = [
         {**row, "record": record, "document": record["document"]}
         | {"source_sentences": extractable_sentences(record, language)[0]}
-        | {"marked": marked_sentences(row, record["document"], language)}
         for record, row in zip(records, evaluation.rows, strict=True)
     ]
     return sorted(rows, key=lambda row: -row["rouge1"])
@@ -89,7 +87,7 @@ def page(
         history=plot_history(history, list(config.monitor.used_weights())) if history else None,
         scores_html=evaluation.html(),
         scores_figure=evaluation.plot() if evaluation.baselines else None,
-        outputs=evaluation.outputs,
+        shares=evaluation.shares(),
         rows=rows,
         warnings=warnings_of(directory),
         lengths=plot_lengths(lengths),

@@ -28,6 +28,7 @@ from tf_summarizer.inference.offsets import in_original
 from tf_summarizer.inference.summarizer import Summarizer
 from tf_summarizer.results import Result, Table, no_progress
 from tf_summarizer.runs.loading import Loaded, inherited_columns, open_checkpoint
+from tf_summarizer.runs.versions import compare_versions
 from tf_summarizer.runtime.console import on_screen, progress_bar
 from tf_summarizer.runtime.memory import FOR_DECODING, needing_memory
 from tf_summarizer.runtime.privacy import as_private_as, umask_for
@@ -74,9 +75,7 @@ class Run:
     @property
     def task(self) -> "Task":
         if self._loaded.task is None:
-            raise InputError(
-                f"{self._loaded.pretrained.label} only summarizes. Use the run that it came from."
-            )
+            raise InputError(f"{self._loaded.label} only summarizes. Use the run that it came from.")
         return self._loaded.task
 
     @property
@@ -114,7 +113,9 @@ class Run:
             else ()
         )
         config = dataclasses.replace(config, decode=dataclasses.replace(config.decode, **decode))
-        return self.summarizer.with_decode(settle(config, self._loaded.pretrained, ours=ours)[0].decode)
+        if self._loaded.pretrained:
+            config, _ = settle(config, self._loaded.pretrained, ours=ours)
+        return self.summarizer.with_decode(config.decode)
 
     def ready(self, **decode: Any) -> Summarizer:
         """Its summarizer with these `decode` keys, after any refusal or warning about them."""
@@ -173,13 +174,14 @@ class Run:
     def evaluation_of(
         self, records: Sequence[Record], results: Sequence[Result], config: Config
     ) -> Evaluation:
-        task, label = self._loaded.task, self.path or self._loaded.pretrained.label
+        task, label = self._loaded.task, self.path or self._loaded.label
         with on_screen():
             evaluation = evaluate(
                 records,
                 results,
                 self._scorer_for(records),
                 config,
+                checker=self.summarizer.checker,
                 measures=task.measure(records, results, no_progress) if task else None,
                 metrics=self.metrics,
                 settings={"model": str(label), "step": self.step, "decode": to_plain(config.decode)},
@@ -214,7 +216,7 @@ class Run:
 
         Without `run_dir` it is temporary, until its `save`. `overrides` are `KEY=VALUE` strings.
         """
-        label = f"{self.path} at step {self.step}" if self.path else self._loaded.pretrained.label
+        label = f"{self.path} at step {self.step}" if self.path else self._loaded.label
         config = adapt.adaptation_config(self.task, self.config, label, overrides, self._loaded.directory)
         validation, inherited = (
             config.data.validation if validation is None else validation,
@@ -237,6 +239,10 @@ class Run:
         fit.train(config, directory.path, records, held_out, start, umask=umask)
         adapted = type(self)(open_checkpoint(directory))
         adapted.scratch = scratch
+        if self._loaded.directory:
+            compare_versions(
+                self._loaded.directory, lambda: self.summarizer, directory, lambda: adapted.summarizer
+            )
         return adapted
 
     def save(self, run_dir: str | os.PathLike) -> Path:
@@ -244,7 +250,7 @@ class Run:
         directory = self._directory("run directory to save. Use export, or adapt it first")
         from tf_summarizer.fitting.decoding_trials import store_decode
 
-        stored = to_plain(settle(directory.config(), self._loaded.pretrained)[0].decode)
+        stored = to_plain(settle(directory.config(), self.task.pretrained)[0].decode)
         with (
             as_private_as(run_dir, self.private_file()),
             directory.copied_to(Path(run_dir)) as copy,
@@ -288,13 +294,27 @@ class Run:
                 self.summarizer = dataclasses.replace(run.summarizer, ranker=ranker)
         return trials
 
-    def export(self, out: str | os.PathLike, format: str = "savedmodel") -> Path:
-        """Write a "savedmodel", "transformers", "peft" or "ctranslate2" folder."""
-        from tf_summarizer.exporting.formats import export
+    def export(self, out: str | os.PathLike, format: str = "savedmodel", *, bits: int | None = None) -> Path:
+        """Write a "savedmodel", "transformers", "peft", "ctranslate2" or "gguf" model, and check it.
 
-        ours = self._loaded.directory.notes().ours() if self._loaded.directory else set()
-        with on_screen(), as_private_as(out, self.private_file()):
-            return export(self.task, self.ready(), format, Path(out), ours)
+        `bits` is 16 or 8, for "gguf".
+        """
+        from tf_summarizer.exporting.formats import export
+        from tf_summarizer.runs.export_check import check_export
+
+        directory, summarizer = self._loaded.directory, self.ready()
+        with on_screen():
+            with as_private_as(out, self.private_file()):
+                path = export(
+                    self.task,
+                    summarizer,
+                    format,
+                    Path(out),
+                    directory.notes().ours() if directory else (),
+                    bits,
+                )
+            check_export(summarizer, self.validation_records() if directory else [], format, path)
+        return path
 
     def report(self, out: str | os.PathLike | None = None, *, data: Any = None) -> Path:
         """Write one self-contained HTML page about the run, by default `report.html` in its directory.
@@ -311,7 +331,7 @@ class Run:
             evaluation = self.evaluation_of(records, stored or self.ready().summarize(records), self.config)
             rows = report.ranked_rows(records, evaluation)
             pictures = self._pictures(rows[0]["record"], rows[-1]["record"], len(rows))
-        about = f"{self.task.spec.name} from {self._loaded.pretrained.label}"
+        about = f"{self.task.spec.name} from {self._loaded.label}"
         page = report.page(
             directory, self.config, about, self.history(), evaluation, rows, pictures, self._topics(10)
         )
@@ -361,7 +381,7 @@ class Run:
     def _summary(self) -> dict[str, Any]:
         return {
             "family": type(self.config.model).__name__,
-            "model": self._loaded.pretrained.label,
+            "model": self._loaded.label,
             "path": self.path,
             "step": self.step,
         }

@@ -43,6 +43,7 @@ class WholeFile:
         self._results, self._job = self._folder / "results.jsonl", self._folder / "job.json"
         self._lock, self._mark = self._folder / "lock", self._folder / "made-by-tf-summarizer"
         self._moved = self._folder / "moved"  # the checksum of OUT, once it is about to appear
+        self._drafts = self._folder / "drafts.jsonl"
         self._refuse_to_replace()
         self._columns: dict[str, None] = {}
         self._metadata: dict[bytes, bytes] = {}
@@ -78,8 +79,11 @@ class WholeFile:
                 if not self._is_written():
                     self._predict(run, request, done)
                     self._write()
-                yield from (Result(id="", **row) for row in self._stored() if "error" not in row)
+                yield from (
+                    Result(id="", **row) for row in self._stored() if row["stop_reason"] != "unreadable"
+                )
                 remove_abandoned(self._folder)
+                self._drafts.unlink(missing_ok=True)
                 for path in (self._moved, self._job, self._results):
                     path.unlink()
             self._lock.unlink(missing_ok=True)
@@ -117,6 +121,7 @@ class WholeFile:
         job, fix = json.loads(json.dumps(job)), f"delete {self._folder} to start again"
         if not self._job.exists():
             self._results.write_bytes(b"")
+            self._drafts.unlink(missing_ok=True)
             replace_file(self._job, json.dumps(job))
         try:
             before = dict(json.loads(self._job.read_bytes()))
@@ -152,6 +157,7 @@ class WholeFile:
 
     def _predict(self, run: Run, request: str | None, done: int) -> None:
         summarizer = run.ready()
+        summarizer.engine.keep_drafts_in(self._drafts)
         left = summarizer.with_requests(itertools.islice(self._read(), done, None), request)
         with progress_bar("Summarizing", self._count, initial=done) as bar, open(self._results, "ab") as file:
             for records in chunks(left, _ROWS_AT_ONCE):
@@ -205,7 +211,9 @@ class WholeFile:
             "Wrote %s, with the summaries in '%s'.", counted(self._count, "row"), self._column("summary")
         )
         if unread := sum("error" in row for row in self._stored()):
-            log.warning("Rows that could not be read: %d. '%s' says why.", unread, self._column("error"))
+            log.warning(
+                "Rows that could not be read or summarized: %d. '%s' says why.", unread, self._column("error")
+            )
 
 
 def _content(record: Record) -> bytes:

@@ -12,7 +12,7 @@ from starlette.routing import Route
 from tf_summarizer.errors import InputError, OutOfMemory
 from tf_summarizer.results import Result
 from tf_summarizer.serving.batcher import Batcher
-from tf_summarizer.serving.protocol import MOST_BYTES, Instance, Refusal, read_request, response
+from tf_summarizer.serving.protocol import MOST_BYTES, Instance, Refusal, metadata, read_request, response
 
 SECONDS_TO_UPLOAD = 30
 MOST_UPLOADING, _SMALL_BYTES = 32 * MOST_BYTES, 2**16
@@ -60,7 +60,9 @@ def _error(_: Request, error: Exception) -> JSONResponse:
     return JSONResponse({"error": cause}, 500)
 
 
-def make_app(summarize: Callable[[list[Instance]], Sequence[Result]], name: str) -> Starlette:
+def make_app(
+    summarize: Callable[[list[Instance]], Sequence[Result]], name: str, takes_requests: bool = False
+) -> Starlette:
     batcher, uploads = Batcher(summarize), _Uploads()
 
     def check(request: Request) -> None:
@@ -71,6 +73,10 @@ def make_app(summarize: Callable[[list[Instance]], Sequence[Result]], name: str)
         check(request)
         return JSONResponse({"model_version_status": [_STATUS]})
 
+    async def describe(request: Request) -> JSONResponse:
+        check(request)
+        return JSONResponse(metadata(name, takes_requests))
+
     async def predict(request: Request) -> JSONResponse:
         check(request)
         documents, as_rows = read_request(await uploads.body(request))
@@ -78,6 +84,7 @@ def make_app(summarize: Callable[[list[Instance]], Sequence[Result]], name: str)
 
     paths = ("/v1/models/{name}", "/v1/models/{name}/versions/{version:int}")
     routes = [Route(f"{path}:predict", predict, methods=["POST"]) for path in paths]
+    routes += [Route(f"{path}/metadata", describe) for path in paths]
     kinds = (HTTPException, Refusal, InputError, ClientDisconnect, Exception)
     return Starlette(
         routes=[*routes, *(Route(path, status) for path in paths)],

@@ -78,7 +78,7 @@ def read_request(body: bytes) -> tuple[list[Instance], bool]:
 
 
 def response(results: Sequence[Result], as_rows: bool) -> dict[str, Any]:
-    optional = ("passages", "unsupported", "support", "unread_characters")
+    optional = ("passages", "support", "doubts", "unread_characters")
     names = [
         *_OUTPUTS,
         *(name for name in optional if any(getattr(each, name) is not None for each in results)),
@@ -86,3 +86,29 @@ def response(results: Sequence[Result], as_rows: bool) -> dict[str, Any]:
     if as_rows:
         return {"predictions": [{name: getattr(result, name) for name in names} for result in results]}
     return {"outputs": {name: [getattr(result, name) for result in results] for name in names}}
+
+
+def metadata(name: str, takes_requests: bool) -> dict[str, Any]:
+    def tensor(label: str, dtype: str = "DT_STRING") -> dict[str, Any]:
+        return {
+            "dtype": dtype,
+            "tensor_shape": {"dim": [{"size": "-1", "name": ""}], "unknown_rank": False},
+            "name": label,
+        }
+
+    signature = {
+        "inputs": {
+            each: tensor(f"serving_default_{each}:0") for each in ("text", "request")[: 1 + takes_requests]
+        },
+        "outputs": {
+            each: tensor(
+                f"StatefulPartitionedCall:{number}", "DT_INT32" if each == "unread_tokens" else "DT_STRING"
+            )
+            for number, each in enumerate(sorted(_OUTPUTS))
+        },
+        "method_name": "tensorflow/serving/predict",
+    }
+    return {
+        "model_spec": {"name": name, "signature_name": "", "version": "1"},
+        "metadata": {"signature_def": {"signature_def": {"serving_default": signature}}},
+    }

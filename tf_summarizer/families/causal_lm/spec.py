@@ -17,7 +17,7 @@ from tf_summarizer.pretrained.fetching import fetch
 from tf_summarizer.pretrained.generation_settings import published_decoding
 from tf_summarizer.pretrained.random_start import random_start
 
-_CHAT_PROMPT, _PLAIN_PROMPT = f"Summarize this text.\n\n{DOCUMENT}", f"{DOCUMENT}\n\nSummary:"
+CHAT_PROMPT, _PLAIN_PROMPT = f"Summarize this text.\n\n{DOCUMENT}", f"{DOCUMENT}\n\nSummary:"
 _LONGEST_PROMPT = 1024  # unless asked for more: attention's memory grows as the square of the length
 
 
@@ -31,7 +31,7 @@ def _chat_or_plain_frame(pretrained: Pretrained) -> Frame:
 
 
 class CausalLMSpec(Spec[CausalLM]):
-    exports = ("transformers", "peft", "ctranslate2")
+    exports = ("transformers", "peft", "ctranslate2", "gguf")
 
     def source_backbone(self, sample: Sequence[Record]) -> Pretrained:
         if self.options.size is not None:
@@ -41,7 +41,7 @@ class CausalLMSpec(Spec[CausalLM]):
 
     def prompter(self, pretrained: Pretrained, limit: int) -> FramedPrompter:
         outer = _chat_or_plain_frame(pretrained)
-        usual = _PLAIN_PROMPT if pretrained.tokenizer.chat is None else _CHAT_PROMPT
+        usual = _PLAIN_PROMPT if pretrained.tokenizer.chat is None else CHAT_PROMPT
         template = self.options.prompt or pretrained.generation.get("prompt", usual)
         before, after = template.split(DOCUMENT)
         frame = dataclasses.replace(outer, before=outer.before + before, after=after + outer.after)

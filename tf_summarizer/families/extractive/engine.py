@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tf_summarizer.config import Decode
 from tf_summarizer.data.batching import by_length, chunks, pad
+from tf_summarizer.data.pieces import ranges_of
 from tf_summarizer.data.prompts import Prompt
 from tf_summarizer.decoding.selection import select, windows
 from tf_summarizer.evaluation.rouge import words
@@ -16,7 +17,6 @@ from tf_summarizer.families.extractive.model import OVERLAPS
 from tf_summarizer.families.extractive.task import Document, ExtractiveTask
 from tf_summarizer.inference.engine import Draft
 from tf_summarizer.inference.tensorflow_engine import TensorFlowEngine
-from tf_summarizer.passages.pieces import ranges_of
 from tf_summarizer.results import OnProgress
 from tf_summarizer.runtime.console import progress_bar
 from tf_summarizer.runtime.context import Context

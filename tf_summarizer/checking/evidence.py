@@ -1,0 +1,99 @@
+"""A document as passages that can be cited, and the few that a sentence rests on."""
+
+import dataclasses
+import functools
+import itertools
+import math
+import re
+from collections.abc import Iterator
+
+from tf_summarizer.checking.figures import known_figures
+from tf_summarizer.checking.words import answer_in, content_words, tokens_of
+from tf_summarizer.data.pieces import pieces_of
+
+_SPEAKER = re.compile(r"[^\s:.?!][^\n:.?!]{0,30}:\s")
+_MOST_PASSAGES = 3  # for one sentence
+
+
+@dataclasses.dataclass(frozen=True)
+class Passage:
+    """About a sentence. In a dialogue, a question and its answer are one."""
+
+    start: int
+    end: int
+    text: str
+    stances: dict[str, set[bool]]  # for each stem: True if it is affirmed here, False if it is denied
+    figures: set[str]
+
+
+def _with_answers(document: str) -> Iterator[tuple[int, list[str]]]:
+    """Where each passage starts, and its pieces: one, or questions and the start of their answer."""
+    start, held = 0, list[str]()
+    for piece in pieces_of(document):
+        if held and not _goes_on(held, piece):
+            yield start, held
+            start, held = start + sum(map(len, held)), []
+        held.append(piece)
+    yield start, held
+
+
+def _goes_on(held: list[str], piece: str) -> bool:
+    last = held[-1]
+    is_question = last.rstrip().endswith("?") and len(held) < 4
+    is_bare_answer = (
+        1 < len(held) < 5 and len(last.split()) <= 3 and not last.endswith("\n")
+    )  # such as "Yes."
+    is_cut_figure = len(held) < 8 and last[-3:-2].isdigit() and last.endswith(". ") and piece[:1].isdigit()
+    return is_question or is_bare_answer or is_cut_figure
+
+
+def _stances(pieces: list[str]) -> dict[str, set[bool]]:
+    said = [piece[speaker.end() :] if (speaker := _SPEAKER.match(piece)) else piece for piece in pieces]
+    answer = next((answer_in(text) for text in said[1:] if not text.rstrip().endswith("?")), None)
+    stances: dict[str, set[bool]] = {
+        word.stem: set() for piece in pieces for word in content_words(piece[:32])
+    }
+    for word in content_words(" . ".join(said)):
+        stance = False if word.is_denied else answer if word.is_asked else True
+        stances.setdefault(word.stem, set()).update(() if stance is None else [stance])
+    return stances
+
+
+class Source:
+    def __init__(self, document: str, language: str) -> None:
+        self.document, self.passages = document, list[Passage]()
+        self.holders: dict[str, list[int]] = {}  # the passages that have each stem or figure
+        for start, pieces in _with_answers(document):
+            text = "".join(pieces).rstrip()
+            passage = Passage(start, start + len(text), text, _stances(pieces), known_figures(text, language))
+            for term in (*passage.stances, *passage.figures):
+                self.holders.setdefault(term, []).append(len(self.passages))
+            self.passages.append(passage)
+
+    @functools.cached_property
+    def figures(self) -> set[str]:
+        return {figure for passage in self.passages for figure in passage.figures}
+
+    @functools.cached_property
+    def pairs(self) -> set[tuple[str, str]]:
+        return set(itertools.pairwise(tokens_of(self.document)))
+
+    @functools.cached_property
+    def tokens(self) -> set[str]:
+        return {token for pair in self.pairs for token in pair}
+
+    def having(self, term: str) -> list[Passage]:
+        return [self.passages[index] for index in self.holders.get(term, ())]
+
+    def evidence(self, terms: set[str]) -> list[Passage]:
+        """The best first. Each adds the most of the terms that are still wanted, weighed by rarity."""
+        chosen, wanted = list[Passage](), terms & self.holders.keys()
+        while wanted and len(chosen) < _MOST_PASSAGES:
+            gains: dict[int, float] = {}
+            for term in sorted(wanted):
+                rarity = math.log((1 + len(self.passages)) / len(self.holders[term]))
+                for index in self.holders[term]:
+                    gains[index] = gains.get(index, 0) + rarity
+            chosen.append(self.passages[max(sorted(gains), key=gains.__getitem__)])
+            wanted -= {*chosen[-1].stances, *chosen[-1].figures}
+        return chosen

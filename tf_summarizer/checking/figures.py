@@ -1,0 +1,82 @@
+"""The figures in a text, by their values, whether they are in digits or spoken."""
+
+import itertools
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import NamedTuple
+
+from text_to_num import alpha2digit
+
+from tf_summarizer.data.sentences import primary_language
+
+_SPOKEN_IN = ("en", "de", "fr", "es", "pt", "it", "nl")
+_DIGITS = re.compile(r"\d+(?:[.,]\d+)*")
+_WRITTEN = re.compile(r"(?<![^\W\d_])(?<!\d)(?<!\d[.,])\d+(?:[.,]\d+)*")  # "B12" and "Q3" are names
+_THOUSANDS = re.compile(r",(?=\d{3}(?!\d))")
+_TOKENIZED = re.compile(r"(?<=\d[.,]) (?=\d)")  # "13, 000"
+_SAID_IN_PARTS = re.compile(r"\b\d{1,2}(?:[ -](?:oh? )?\d{1,2})+\b")  # "nineteen eighty three", "one forty"
+_YEAR = re.compile(r"(?:19|20)\d\d")
+_SCALED = re.compile(r"(\d+(?:\.\d+)?) ?(cents?|thousand|million|billion)\b")
+_SCALES = {"cent": ("0.01",), "thousand": ("1e3",), "million": ("1e6", "1e-3"), "billion": ("1e9", "1e3")}
+_MONTHS = "january february march april may june july august september october november december"
+_IMPLIED = {"twice": 2, "couple": 2, "both": 2, "dozen": 12, "decade": 10, "half": 0.5} | {
+    month: number for number, month in enumerate(_MONTHS.split(), 1)
+}
+
+
+class Figure(NamedTuple):
+    text: str
+    value: str
+    start: int
+
+
+def _value(digits: str) -> str:
+    """The same for 1,200 and 1200, for 0.90 and 0.9, and for 06 and 6."""
+    plain = _THOUSANDS.sub("", digits).replace(",", ".")
+    return f"{Decimal(plain).normalize():f}" if plain.count(".") < 2 and len(plain) < 25 else plain
+
+
+def in_digits(text: str, language: str, above: float = 0) -> str:
+    """With spoken numbers as digits. One that stands alone stays a word unless it is `above` this."""
+    code = primary_language(language)
+    return alpha2digit(text, code, threshold=above) if code in _SPOKEN_IN else text
+
+
+def stated_figures(text: str) -> list[Figure]:
+    """Those that the document must have. A lone 1 may stand for "a", and a number may open a list."""
+    figures = (Figure(match[0], _value(match[0]), match.start()) for match in _WRITTEN.finditer(text))
+    is_numbering = re.match(r"\s*\d{1,2}[.)](\s|$)", text)
+    return [
+        each
+        for each in figures
+        if each.value != "1" and not (is_numbering and each.start < is_numbering.end())
+    ]
+
+
+def _readings(text: str) -> Iterator[str]:
+    for match in _SAID_IN_PARTS.finditer(text):
+        parts = re.sub("oh? ", "0", match[0]).replace("-", " ").split()
+        yield from map("".join, itertools.pairwise(parts))
+        yield "".join(parts)
+    # The halves of a spoken year are no figures of their own.
+    text = re.sub(r"\b(19|20) (\d\d)\b(?! ?(?:%|mg|milli))", r"\1\2", text)
+    for digits in _DIGITS.findall(text):
+        yield digits
+        yield from digits.split(",") if "," in _THOUSANDS.sub("", digits) else ()
+    for digits, scale in _SCALED.findall(text):
+        yield from (f"{Decimal(digits) * Decimal(each):f}" for each in _SCALES[scale.removesuffix("s")])
+    yield from (str(_IMPLIED[word]) for word in re.findall("[a-z]+", text) if word in _IMPLIED)
+    yield from (f"{whole}.5" for whole in re.findall(r"(\d+) and a half", text))
+
+
+def known_figures(passage: str, language: str) -> set[str]:
+    """Every value that a passage of a document can be read as giving."""
+    written = _DIGITS.findall(f"{passage} {_TOKENIZED.sub('', passage)}")
+    readings = itertools.chain(_readings(in_digits(passage, language).lower()), written)
+    return set(map(_value, readings))
+
+
+def is_known(figure: Figure, known: set[str]) -> bool:
+    """A year is also known by its last two digits, as in "fiscal '21"."""
+    return figure.value in known or bool(_YEAR.fullmatch(figure.text) and _value(figure.text[2:]) in known)

@@ -1,0 +1,83 @@
+"""A text's content words, and whether it affirms or denies each."""
+
+import functools
+import re
+from typing import NamedTuple
+
+import regex
+import Stemmer
+
+from tf_summarizer.data.sentences import UNSPACED
+
+_WORD = regex.compile(rf"[{UNSPACED}]|n't|(?:(?![{UNSPACED}]|n't)[\pL\pM])+|[;:?!]|\.(?!\d)")
+_SPELLED_OUT = re.compile(r"\b[A-Z](?: [A-Z]\b)+")  # as speech is transcribed: "an M R I"
+
+
+def _set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+_DENIALS = _set("no not n't never none nothing neither nor without deny denies denied denying negative nope")
+_NEW_CLAUSE = _set("but except however although though just only because so which who when than . ; : ? !")
+# "No, I do" and "No 1" deny nothing that follows, and "the test was negative" denies what came before.
+_REWORDED = (
+    (re.compile(r"(?i)\b(no|nope)(?:,|(?=\.? ?\d))"), r"\1;"),
+    (re.compile(r"(?i)(^|[.;:,] )((?:\w+ ){1,6})negative(?=[.;,]|$)"), r"\1; negative \2;"),
+)
+_FUNCTION_WORDS = _set(
+    """a about after again all also am an and any are as at be been before being both by ca can could d did
+    do does doing during each for from had has have having he her here hers herself him himself his how i if
+    in into is it its ll m me mine more most much my now of off on or other our ours out over own re s same
+    shall she should some such that the their them then there these they this those through to too under
+    until up us ve very was we were what where while why will with wo would you your yes yeah okay oh um uh
+    well like"""
+)
+_HESITATION = r"(?i)\W*(?:(?:um+|uh+|oh|well|hm+|ah|actually)\W+)*"
+_YES = re.compile(_HESITATION + r"(?:yes|yeah|yep|yup|sure|i do\b(?! not))")
+_NO = re.compile(_HESITATION + r"(?:no|nope|nah|not|never|none|nothing|i do(?:n't| not))\b")
+
+
+@functools.lru_cache(2**16)
+def _stem(word: str) -> str:
+    """Cut short, so that "allergic" meets "allergies". A stemmer cannot be shared between threads."""
+    return Stemmer.Stemmer("english", 0).stemWord(word)[:6]
+
+
+class Word(NamedTuple):
+    text: str
+    stem: str
+    is_denied: bool
+    is_asked: bool  # it is part of a question
+
+
+def tokens_of(text: str) -> list[str]:
+    joined = _SPELLED_OUT.sub(lambda letters: letters[0].replace(" ", ""), text)
+    return _WORD.findall(joined.lower().replace("’", "'"))
+
+
+def content_words(text: str) -> list[Word]:
+    """A denial reaches to the end of its clause."""
+    words, sentence, is_denied = list[Word](), list[tuple[str, bool]](), False
+    for pattern, rewrite in _REWORDED:
+        text = pattern.sub(rewrite, text)
+    for token in [*tokens_of(text), "."]:
+        is_denied = token in _DENIALS or (is_denied and token not in _NEW_CLAUSE)
+        if token in ".?!":
+            words += [Word(own, _stem(own), denied, token == "?") for own, denied in sentence]
+            sentence = []
+        elif not (token in _DENIALS or token in _NEW_CLAUSE or token in _FUNCTION_WORDS):
+            sentence.append((token, is_denied))
+    return words
+
+
+def stems_in(text: str) -> set[str]:
+    return {word.stem for word in content_words(text)}
+
+
+def has_denial(text: str) -> bool:
+    return not _DENIALS.isdisjoint(tokens_of(text))
+
+
+def answer_in(reply: str) -> bool | None:
+    """Whether it opens with a yes or a no."""
+    return False if _NO.match(reply) else True if _YES.match(reply) else None
