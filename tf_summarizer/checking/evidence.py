@@ -22,6 +22,7 @@ class Passage:
     start: int
     end: int
     text: str
+    space: str  # what follows it
     stances: dict[str, set[bool]]  # for each stem: True if it is affirmed here, False if it is denied
     figures: set[str]
 
@@ -64,8 +65,16 @@ class Source:
         self.document, self.passages = document, list[Passage]()
         self.holders: dict[str, list[int]] = {}  # the passages that have each stem or figure
         for start, pieces in _with_answers(document):
-            text = "".join(pieces).rstrip()
-            passage = Passage(start, start + len(text), text, _stances(pieces), known_figures(text, language))
+            whole = "".join(pieces)
+            text = whole.rstrip()
+            passage = Passage(
+                start,
+                start + len(text),
+                text,
+                whole[len(text) :],
+                _stances(pieces),
+                known_figures(text, language),
+            )
             for term in (*passage.stances, *passage.figures):
                 self.holders.setdefault(term, []).append(len(self.passages))
             self.passages.append(passage)

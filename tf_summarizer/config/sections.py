@@ -322,3 +322,7 @@ class Config(Section):
     train: Train = key(Train(), "The updates.")
     monitor: Monitor = key(Monitor(), "Scoring and stopping.")
     decode: Decode = key(Decode(), "Generation.")
+
+    def _check(self) -> None:
+        if self.decode.words and not self.model.summarizes:
+            raise InputError("decode.words is for summaries, and this model writes none. Leave it out.")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from itertools import groupby, pairwise
 from typing import Any
 
+import regex
 import sentencex
 
 # Tokenized corpora are often lower-cased, so the only sign of a sentence's end is a stop standing alone.
@@ -151,3 +152,8 @@ def without_unfinished_sentence(text: str, language: str = "en") -> str:
     if len(sentences) < 2 or _FINISHED.search(sentences[-1]):
         return text
     return re.sub(r'(?:\s+["\'“‘(\[]*)+$', "", text[: text.rindex(sentences[-1])])
+
+
+def count_words(text: str) -> int:
+    """As a word processor does: a character of a script without spaces is a word."""
+    return sum(any(map(str.isalnum, each)) for each in regex.findall(rf"[{UNSPACED}]|[^\s{UNSPACED}]+", text))

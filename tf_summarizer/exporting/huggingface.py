@@ -142,6 +142,8 @@ def generation_files(task: GeneratingTask, config: Config, ours: Collection[str]
         )
     if decode.whole_sentences or decode.no_repeat_sentences:
         log.info("transformers drops no repeated or unfinished sentence.")
+    if decode.words:
+        log.warning("transformers does not follow decode.words.")
     if decode.candidates > 1:
         log.warning("transformers has no ranker, so it gives the first draft.")
     generation = ids | _generation(task, decode) | {"suppress_tokens": list(task.special_tokens.reserved)}

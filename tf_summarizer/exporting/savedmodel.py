@@ -218,6 +218,8 @@ def _next_version(out: Path) -> Path:
 
 def write_savedmodel(task: Task, summarizer: Summarizer, out: Path) -> Path:
     """Writes `out/1`, or the next number, which is the layout that TensorFlow Serving watches."""
+    if summarizer.config.decode.words:
+        raise InputError("A SavedModel cannot count words, which needs Python. Add --set decode.words=None.")
     module, path = tf.Module(), _next_version(out)
     module.tokenizer = GraphTokenizer(task.tokenizer)
     module.weights = [variable.value for variable in task.model.weights]

@@ -65,6 +65,8 @@ class WholeText(Prompter):
 
 
 class ApiEngine(Engine):
+    counts_words = True
+
     def __init__(self, address: str, template: str) -> None:
         """`address` is `http://HOST:PORT/v1#NAME`, and `template` the user's turn around `{document}`."""
         self._url, _, self._name = address.partition("#")

@@ -24,6 +24,8 @@ class Draft:
 
 
 class Engine(abc.ABC):
+    counts_words = False  # whether its drafts already follow `decode.words`
+
     @abc.abstractmethod
     def draft(self, prompts: Sequence[Prompt], decode: Decode, on_progress: OnProgress) -> list[list[Draft]]:
         """`decode.candidates` drafts for each prompt. The first is the search's own."""

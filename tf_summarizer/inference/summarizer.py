@@ -15,6 +15,7 @@ from tf_summarizer.decoding.drafts import Drafts
 from tf_summarizer.evaluation.faithfulness import checked
 from tf_summarizer.inference.chunks import condensed
 from tf_summarizer.inference.engine import Draft, Engine
+from tf_summarizer.inference.lengths import of_length
 from tf_summarizer.inference.repeats import without_repeats
 from tf_summarizer.passages.excerpts import Excerpt, Excerpter
 from tf_summarizer.pretrained.description import DataStats
@@ -82,15 +83,28 @@ class Summarizer:
             if record["document"].strip()
         ]
         on_progress(len(records) - len(inputs))
-        excerpts = self.choose_passages(inputs, on_progress)
-        written = self._write(excerpts, on_progress, attention)
-        results = iter(self.check(inputs, list(map(self._with_unread, inputs, written)), on_progress))
+        written = self._read_and_write(inputs, on_progress, attention)
+        if (wish := self.config.decode.words) and not self.engine.counts_words:
+            written = of_length(
+                wish,
+                inputs,
+                written,
+                self.checker or Checker(self.config.data.language),
+                lambda rest: self._read_and_write(rest, lambda _: on_progress(0)),
+            )
+        results = iter(self.check(inputs, written, on_progress))
         return [
             next(results)
             if record["document"].strip()
             else Result(id=record["id"], summary="", stop_reason="empty_document")
             for record in records
         ]
+
+    def _read_and_write(
+        self, records: Sequence[Record], on_progress: OnProgress, attention: bool = False
+    ) -> list[Result]:
+        written = self._write(self.choose_passages(records, on_progress), on_progress, attention)
+        return list(map(self._with_unread, records, written))
 
     def choose_passages(
         self, records: Sequence[Record], on_progress: OnProgress = no_progress

@@ -1,5 +1,6 @@
 """Scoring a document's sentences, a window at a time, and choosing the best."""
 
+import bisect
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from tf_summarizer.config import Decode
 from tf_summarizer.data.batching import by_length, chunks, pad
 from tf_summarizer.data.pieces import ranges_of
 from tf_summarizer.data.prompts import Prompt
+from tf_summarizer.data.sentences import count_words
 from tf_summarizer.decoding.selection import select, windows
 from tf_summarizer.evaluation.rouge import words
 from tf_summarizer.families.extractive.model import OVERLAPS
@@ -27,6 +29,8 @@ _TOKENS_AT_ONCE = 2048
 
 
 class ExtractiveEngine(TensorFlowEngine[ExtractiveTask]):
+    counts_words = True
+
     def __init__(self, task: ExtractiveTask) -> None:
         super().__init__(task)
         self._choosers: dict[int, Callable[..., Any]] = {}
@@ -126,10 +130,23 @@ class ExtractiveEngine(TensorFlowEngine[ExtractiveTask]):
             tf.constant([word for row in split for word in row], tf.string),
             np.array(list(map(len, split)), np.int64),
         )
-        indices, scores = (
-            each.numpy().tolist()
-            for each in self.chooser(decode)(vectors, flat, lengths, np.int32(decode.num_sentences or 1))
-        )
+
+        def choose(wanted: int) -> list[list[Any]]:
+            return [
+                each.numpy().tolist()
+                for each in self.chooser(decode)(vectors, flat, lengths, np.int32(wanted))
+            ]
+
+        def excess(wanted: int) -> int:
+            return sum(count_words(document.sentences[index]) for index in choose(wanted)[0]) - (
+                decode.words or 0
+            )
+
+        wanted = decode.num_sentences or 1
+        if decode.words:  # each further sentence adds to the earlier choice
+            wanted = bisect.bisect_left(range(min(count, decode.words)), 0, lo=1, key=excess)
+            wanted -= wanted > 1 and -excess(wanted - 1) < excess(wanted)
+        indices, scores = choose(wanted)
         sentences = [document.sentences[index] for index in indices]
         details = {
             "unread_tokens": sum(document.tokens) - sum(len(row) - 2 for row in document.rows[:count]),
