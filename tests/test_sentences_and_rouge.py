@@ -59,6 +59,16 @@ def test_lines_that_were_not_wrapped_stay_apart(lines):
     assert split_sentences("\n".join(lines)) == lines
 
 
+@pytest.mark.parametrize("numbers", [("1.", "2."), ("9.", "10."), ("1.1.", "1.2."), ("iii.", "iv.")])
+@pytest.mark.parametrize("gap", ["\n", " "])
+def test_a_number_stays_with_its_item(numbers, gap):
+    items = [f"{numbers[0]} The gate is painted.", f"{numbers[1]} Apples are sold."]
+    assert split_sentences(gap.join(["Two things were agreed.", *items])) == [
+        "Two things were agreed.",
+        *items,
+    ]
+
+
 def test_wrapped_chinese_is_joined_without_spaces():
     sentences = ["学校后面的果园今年秋天结的苹果比往年多得多。", "村民们希望在礼堂里添置一台榨汁机。"]
     assert split_sentences(textwrap.fill("".join(sentences), 18)) == sentences

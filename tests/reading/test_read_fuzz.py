@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 
 from tests.reading.support import read, write
-from tests.reading.test_read_layouts import CHATS, pdf_file, word_file
+from tests.reading.test_read_documents import MARKED_UP, pdf_file
+from tests.reading.test_read_layouts import CHATS
 from tf_summarizer.config import Data
 from tf_summarizer.data.reading import tfrecords
 from tf_summarizer.errors import InputError
@@ -71,7 +72,7 @@ SEEDS = {
     "a.source": lambda: b"One.\nTwo.\n",
     "a.tfrecord": tfrecord,
     "a.xlsx": lambda: saved(TABLE.to_excel),
-    "a.docx": word_file,
+    **MARKED_UP,
     "a.pdf": lambda: pdf_file("Words."),
 }
 

@@ -166,16 +166,23 @@ def test_a_named_encoding_does_not_garble_unicode_files(tmp_path, saved_as):
     assert pairs(path, encoding="cp1250") == [(CZECH, "s")]
 
 
-def test_files_joined_from_two_systems_are_read_line_by_line(tmp_path):
-    lines = ["Grüße aus Köln", "Le conseil a décidé de fermer l'école à côté du marché"]
-    content = f"text,summary\n{lines[0]},s\n".encode() + f"{lines[1]},s\n".encode("cp1252")
-    assert [document for document, _ in pairs(write(tmp_path / "a.csv", content))] == lines
+def test_an_encoding_that_changes_far_into_a_file_is_refused(tmp_path):
+    content = ("text,summary\n" + "Grüße aus Köln,s\n" * 20_000).encode() + "décidé,s\n".encode("cp1252")
+    with pytest.raises(InputError, match=r"not utf-8 throughout.*data\.encoding"):
+        read(write(tmp_path / "a.csv", content))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le"])
+def test_unicode_is_read_however_late_it_starts_and_wherever_blocks_end(tmp_path, encoding):
+    text = "text,summary\r\n" + "<meta charset=koi8-r>,s\r\n" * 9000 + "橋は閉鎖😀,s\r\n" * 9000
+    found = pairs(write(tmp_path / "a.csv", text.encode(encoding)))
+    assert found[9000:] == [("橋は閉鎖😀", "s")] * 9000
 
 
 def test_an_encoding_that_does_not_fit_is_refused(tmp_path):
     path = write(tmp_path / "a.csv", f"text,summary\n{CZECH},s\n".encode("cp1250"))
     with pytest.raises(InputError, match=r"not utf-8 throughout.*data\.encoding"):
-        read(path, encoding="UTF8")
+        read(path, encoding="utf-8")
 
 
 @pytest.mark.parametrize(

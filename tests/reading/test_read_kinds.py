@@ -33,12 +33,18 @@ def test_other_kinds_of_row_come_through_the_one_reader(kind, name, contents, ex
     assert list(iter_records(records, kind=kind)) == records
 
 
+def test_a_dialogs_responses_are_alternatives_however_unlike():
+    responses = ["Certainly, come along tomorrow.", "Sorry, the shop closes early."]
+    [record] = iter_records([{"context": "May I visit?", "responses": responses}], kind="dialogs")
+    assert record["references"] == responses
+
+
 def test_a_bad_row_is_skipped_with_its_line_and_a_missing_column_is_named(tmp_path):
     file, report = tmp_path / "a.jsonl", ReadReport()
     file.write_text('{"context": "a", "response": "b"}\n{"context": "c"}\n{"context": {}, "response": "d"}\n')
     assert len(list(iter_records(file, kind="dialogs", report=report))) == 1
     assert [problem.split(": ")[0] for problem in report.problems] == [f"{file}:2", f"{file}:3"]
-    with pytest.raises(InputError, match="no 'user' column among 'context', 'response'"):
+    with pytest.raises(InputError, match="no user column among 'context', 'response'"):
         list(iter_records(file, kind="reviews"))
-    with pytest.raises(InputError, match=r"no 'text' column .* set data.source_column"):
+    with pytest.raises(InputError, match=r"no document column .* set data.source_column"):
         list(iter_records(file, kind="sentences"))

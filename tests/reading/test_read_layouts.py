@@ -1,19 +1,13 @@
-"""Pairs across files and folders, chats and meetings, Word and PDF, and what is never data."""
+"""Pairs across files and folders, chats and meetings, corpora's own layouts, and what is never data."""
 
-import io
 import json
 import os
 import shutil
 import sys
 from pathlib import Path
 
-import docx
-import matplotlib
 import pandas as pd
 import pytest
-from docx.oxml import OxmlElement
-from matplotlib.backends.backend_pdf import PdfPages
-from matplotlib.figure import Figure
 from xopen import xopen
 
 from tests.reading.support import pairs, read, write
@@ -82,6 +76,12 @@ CHATS = [
     {"messages": messages(("system", "Be brief."), ("user", "Long\ntext."), ("assistant", "Gist."))},
     {"conversations": messages(("human", "Long\ntext."), ("gpt", "Gist."), keys=("from", "value"))},
     {"messages": messages(("user", [{"type": "text", "text": "Long\ntext."}]), ("assistant", "Gist."))},
+    {
+        "messages": messages(
+            ("user", [{"type": "image_url", "value": "a.png"}, {"type": "text", "value": "Long\ntext."}]),
+            ("assistant", "Gist."),
+        )
+    },
     {"prompt": "Long\ntext.", "completion": "Gist."},
     {"prompt": messages(("user", "Long\ntext.")), "completion": messages(("assistant", "Gist."))},
 ]
@@ -125,46 +125,72 @@ def test_rows_that_have_a_speaker_are_still_rows(tmp_path):
     assert pairs(write(tmp_path / "a.json", json.dumps(table))) == [("T", "S")] * 2
 
 
-def word_file():
-    document, content = docx.Document(), io.BytesIO()
-    document.add_heading("Minutes")
-    paragraph = document.add_paragraph("The café\nis ")
-    insertion = OxmlElement("w:ins")
-    insertion.append(paragraph.add_run("open.").element)
-    paragraph._p.append(insertion)
-    document.add_table(1, 1).cell(0, 0).text = "In a table."
-    document.save(content)
-    return content.getvalue()
+@pytest.mark.parametrize("names", [("valid.article.txt", "valid.title.txt"), ("dev.document", "dev.summary")])
+def test_gigawords_and_xsums_lines_are_paired_and_their_splits_kept_apart(tmp_path, names):
+    source, _ = (
+        write(tmp_path / name, text) for name, text in zip(names, ["One.\nTwo.\n", "1\n2\n"], strict=True)
+    )
+    assert pairs(source) == pairs(tmp_path) == [("One.", "1"), ("Two.", "2")]
+    for name in names:
+        write(tmp_path / f"test.{name.partition('.')[2]}", "Three.\n")
+    with pytest.raises(InputError, match="several splits"):
+        read(tmp_path)
 
 
-def pdf_file(*pages):
-    content = io.BytesIO()
-    with matplotlib.rc_context({"pdf.fonttype": 42}), PdfPages(content) as pdf:
-        for text in pages:
-            figure = Figure()
-            figure.text(0.1, 0.5, text)
-            pdf.savefig(figure)
-    return content.getvalue()
+def test_an_article_beside_its_summary_is_not_split_into_lines(tmp_path):
+    write(tmp_path / "summary.txt", "Short.")
+    assert pairs(write(tmp_path / "article.txt", "One.\nTwo."), need_target=False) == [("One.\nTwo.", "")]
 
 
-@pytest.mark.parametrize("name", ["a.docx", "a"])
-def test_a_word_file_is_one_document_with_its_tables_and_tracked_insertions(tmp_path, name):
-    [record] = read_records(write(tmp_path / name, word_file()))
-    assert record["document"] == "Minutes\n\nThe café\nis open.\n\nIn a table."
+@pytest.mark.parametrize(("mark", "name"), [("[SN]", "FIRST-SENTENCE"), ("[XSUM]", "INTRODUCTION")])
+def test_an_xsum_files_reference_stays_out_of_its_document(tmp_path, mark, name):
+    sections = {"URL": "a link", name: "Rain.", "RESTBODY": "It poured.\nAll day."}
+    write(tmp_path / "1.summary", "".join(f"{mark}{key}{mark}\n{text}\n\n" for key, text in sections.items()))
+    assert pairs(tmp_path) == [("It poured.\nAll day.", "Rain.")]
 
 
-def test_a_pdf_is_one_document_and_pages_without_text_are_counted(tmp_path):
-    write(tmp_path / "a.pdf", pdf_file("The mill is", "", "closed."))
-    write(tmp_path / "b.txt", "Plain.")
-    records, report = read(tmp_path, need_target=False)
-    assert [record["document"] for record in records] == ["The mill is\nclosed.", "Plain."]
-    assert "no text on 1 of its 3 pages" in report.warnings[0]
+def test_a_corpus_marks_become_line_breaks():
+    text = "A. NEWLINE_CHAR NEWLINE_CHAR B. ||||| C. story_separator_special_tag D |a|||||b|. |||||"
+    assert pairs([(text, "<t> x . </t> <t> y . </t>")]) == [("A.\n\nB.\nC.\nD |a|||||b|.", "x .\ny .")]
+    paper = {
+        "article_text": ["a .", "b ."],
+        "abstract_text": ["<S> rain fell . </S>", "<S> rain fell hard . </S>"],
+    }
+    assert pairs([paper]) == [("a . b .", "rain fell .\nrain fell hard .")]
 
 
-def test_the_extra_for_documents_is_named(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "pypdf", None)
-    with pytest.raises(InputError, match=r"\[documents\]"):
-        read_records(write(tmp_path / "a.pdf", "%PDF-1.7"))
+@pytest.mark.parametrize("blank", [{"input": ""}, {}])
+def test_an_instruction_without_an_input_is_the_document(blank):
+    rows = [
+        {"instruction": "Cut: rain.", **blank, "output": "S"},
+        {"instruction": "Cut.", "input": "T", "output": "S"},
+    ]
+    assert [(row["document"], row.get("request")) for row in read_records(rows)] == [
+        ("Cut: rain.", None),
+        ("T", "Cut."),
+    ]
+    assert pairs(rows[:1]) == [("Cut: rain.", "S")]
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "parquet"])
+def test_a_dotted_name_reaches_a_nested_field(tmp_path, suffix):
+    rows = [{"text": {"en": {"body": "T"}}, "gold": {"short": "S"}}]
+    path = write(tmp_path / "a.jsonl", rows)
+    if suffix == "parquet":
+        pd.DataFrame(rows).to_parquet(path := path.with_suffix(".parquet"))
+    assert pairs(path, source_column="text.en.body", target_column="gold.short") == [("T", "S")]
+    with pytest.raises(InputError, match=r"data\.source_column to a field of it, as in text\.en"):
+        read_records(path)
+
+
+def test_a_column_that_starts_late_is_read():
+    rows = (
+        [{"text": "T"}] * 100
+        + [{"text": "T", "summary": "S"}] * 100
+        + [{"text": "T", "summary": "S", "id": "z"}]
+    )
+    records, report = read(rows * 2)
+    assert (report.skipped, records[-1]["id"]) == (200, "z")
 
 
 def test_zstandard_is_unpacked_and_not_read_twice_beside_its_contents(tmp_path):

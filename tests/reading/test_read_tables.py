@@ -77,6 +77,9 @@ def test_a_tab_separated_export_is_a_table_under_any_name(tmp_path, name):
         ("cp1254", "Bugün hava çok güzel, dışarı çıkacağız."),
         ("mac_roman", "The café in Zürich is très bien."),
         ("cp1251", "Сегодня в городе открылась новая библиотека, и жители пришли посмотреть на неё."),
+        ("iso8859-2", "Źródło wyschło, więc sąsiedzi noszą wodę ze Świdnicy w środę."),
+        ("koi8-r", "Мост через реку закрыт до весны, и автобусы идут в объезд."),
+        ("euc-jp", "橋は春まで閉鎖され、バスは遠回りをすることになりました。"),
         ("gbk", "今天城里新开了一家图书馆，很多居民都来参观。"),
         ("cp932", "今日、町に新しい図書館が開館し、多くの住民が訪れました。"),
     ],
@@ -91,11 +94,6 @@ def test_a_legacy_encoding_is_read_and_noted(tmp_path, encoding, text):
 def test_a_legacy_byte_far_into_a_file_is_read(tmp_path):
     rows = [["a", "plain " * 20_000, "s"], ["b", "café", "s"]]
     assert read_records(write(tmp_path, spelled([HEADER, *rows]).encode("cp1252")))[1]["document"] == "café"
-
-
-def test_one_stray_byte_does_not_garble_utf8(tmp_path):
-    path = write(tmp_path, "text\nनमस्ते it".encode() + b"\x92s\n")
-    assert read_records(path)[0]["document"] == "नमस्ते it’s"
 
 
 def test_a_whole_book_fits_in_a_cell(tmp_path):
@@ -122,10 +120,10 @@ def test_an_empty_quoted_cell_keeps_its_place_in_a_single_column(tmp_path):
     assert [record["document"] for record in records] == ["one", "", "three"]
 
 
-def test_lists_spelled_in_cells_are_lists_only_in_list_columns(tmp_path):
-    row = ["['A.']", "['x', \"it's\"]", '["A.", "B."]', "[0, 1]"]
+def test_lists_spelled_in_cells_are_lists(tmp_path):
+    row = ["A. B.", "['x', \"it's\"]", '["A.", "B."]', "[0, 1]"]
     [record] = read_records(write(tmp_path, spelled([["text", "references", "sentences", "labels"], row])))
-    assert record["document"] == "['A.']"
+    assert record["document"] == "A. B." and record["sentences"] == ["A.", "B."]
     assert (record["references"], record["labels"]) == (["x", "it's"], [0, 1])
 
 
@@ -134,7 +132,11 @@ def test_lists_spelled_in_cells_are_lists_only_in_list_columns(tmp_path):
     [
         ("text,text,summary\na,b,c\n", "2 of the columns"),
         ("left;right\na, b;c\n", "'left', 'right'.*data.source_column"),
-        ("The first document of many here,Its summary\nb,c\nd,e\n", "add a header row"),
+        ("Frage,Antwort\n" + "Two texts that are of about the same length," * 2 + "\n", "no document column"),
+        (
+            "question,answer\nWhy so?,Because the longer text is not always a document.\n",
+            "no document column",
+        ),
         ("text,summary\n", "no usable rows"),
     ],
 )
@@ -155,6 +157,57 @@ def test_the_table_is_found_in_a_workbook_with_notes_and_a_title(tmp_path):
     assert cells(iter_records(tmp_path / "a.xlsx", report=report)) == [ROWS[0], ["7", "Seven.", "1984"]]
     assert report.problems == [f"{tmp_path / 'a.xlsx'}:7: the summary is empty"]
     assert "'Data' was read, and not 'Sheet'" in report.notes[0]
+
+
+STORIES = [
+    ['"Stop," the driver said, and the bus waited at the bridge for an hour.', "A bus waits."],
+    ["The choir sang in the square, although it rained from morning until night.", "A choir sings."],
+]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        [],
+        [["Bericht", "Kurz"]],
+        [["What happened on the day, in your own words, and who was there?", "Kurz"]],
+    ],
+)
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("separator", ",;\t")
+def test_of_two_texts_without_known_names_the_much_longer_is_the_document(tmp_path, header, order, separator):
+    path, report = (
+        write(tmp_path, spelled([row[::order] for row in header + STORIES], delimiter=separator)),
+        ReadReport(),
+    )
+    assert [[row["document"], row["summary"]] for row in iter_records(path, report=report)] == STORIES
+    assert "taken for the document" in report.notes[-1]
+
+
+@pytest.mark.parametrize("header", ["", "Bericht\n"])
+def test_the_commas_of_one_unnamed_column_of_prose_are_text(tmp_path, header):
+    records = read_records(write(tmp_path, header + f"{STORIES[1][0]}\n" * 3))
+    assert [record["document"] for record in records] == [STORIES[1][0]] * 3
+
+
+def test_the_columns_of_a_table_without_a_header_have_numbers(tmp_path):
+    path = write(tmp_path, "".join("\t".join(["7", *row]) + "\n" for row in STORIES), "a.tsv")
+    records = read_records(path, id_column="column1", source_column="column3", target_column="column2")
+    assert cells(records) == [["7", *row[::-1]] for row in STORIES]
+
+
+def test_numbers_are_read_as_the_sheet_shows_them_and_kept_as_numbers(tmp_path):
+    book = openpyxl.Workbook()
+    sheet = book.active
+    sheet["C2"], sheet["D2"] = "text", "summary"
+    shown = {"0.0%": "50.0%", "#,##0.00 [$€-407]": "0.50 €", "General": "0.5"}
+    for line, code in enumerate(shown, 4):
+        sheet.cell(line, 3, 0.5).number_format = code
+    book.save(tmp_path / "a.xlsx")
+    records = list(iter_records(tmp_path / "a.xlsx", need_target=False, whole_rows=True))
+    assert [(row["document"], row["fields"]["text"]) for row in records] == [
+        (each, 0.5) for each in shown.values()
+    ]
 
 
 def test_an_old_excel_workbook_is_read(tmp_path):

@@ -29,6 +29,8 @@ _OWN_LINE = re.compile(
     r"\s*(?:[-*+–—>]\s|[•·▪●◦#|]|\(?(?:\d{1,3}|[A-Za-z])[.)]\s|\[?\d\d?:\d\d\]?\s+[^a-z]"
     r"|(?:[^\s:a-z][^\s:]*(?: [^\s:]+){0,2}|[^\s:]+):\s|[^\s：，。]{1,8}：)"
 )
+# sentencex ends a sentence at the stop of an item's number.
+_ITEM_NUMBER = re.compile(r"(?:^\s*(?:\d{1,3}(?:\.\d{1,3})*|[ivx]{1,5}|[IVX]{1,5})|: 1)\.\s+$")
 _WRAP_WIDTHS = range(30, 161)  # columns
 _PIECE = re.compile(r"\S.{0,199}(?=\s|$)|\S{1,200}")
 # What PreSumm, PEGASUS, UniLM, ProphetNet and the pointer-generator's data put between or around sentences.
@@ -42,9 +44,16 @@ def primary_language(code: str) -> str:
 
 def _segment(line: str, language: str) -> Iterator[str]:
     # The English rules, which stand in for unknown languages, also know the stops 。, । and ؟.
+    number = ""
     for part in sentencex.segment(primary_language(language), line):
         # They never split within a list item or a quotation, and on a long line those can run for pages.
-        yield from split_roughly(part) if len(part) > _LONGEST_LIKELY else [part]
+        first, *rest = (split_roughly(part) if len(part) > _LONGEST_LIKELY else []) or [part]
+        if not rest and _ITEM_NUMBER.search(first):
+            number += first
+        else:
+            yield from (number + first, *rest)
+            number = ""
+    yield number
 
 
 def split_sentences(text: str, language: str = "en") -> list[str]:
@@ -105,6 +114,15 @@ def _runs_on(line: str, following: str, is_lower_cased: bool) -> bool:
     first = following.lstrip()[0]
     starts_small = first.isalpha() and not first.isupper() and not (is_lower_cased and first.islower())
     return starts_small or any(map(_INNER_STOP.search, (line, following)))
+
+
+def space_between(line: str, following: str, width: int) -> str:
+    """What a break in typeset text stands for, where full lines have about `width` characters."""
+    is_full = len(line) >= 0.8 * width and not _FINISHED.search(line[-10:])
+    is_inside = (is_full or following[:1].islower()) and following and not _OWN_LINE.match(following)
+    if not is_inside or re.search(r"\w[-\u2010\xad]$", line[-2:]):  # A broken word is the caller's to mend.
+        return "\n"
+    return "" if _is_wide(line[-1]) else " "
 
 
 def _is_wide(character: str) -> bool:

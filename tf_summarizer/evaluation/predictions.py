@@ -15,7 +15,7 @@ from tf_summarizer.data.reading.paths import split_name
 from tf_summarizer.data.reading.plain_text import file_lines
 from tf_summarizer.data.reading.reader import log_report
 from tf_summarizer.data.reading.records import RowNumber
-from tf_summarizer.data.reading.rows import Request, Row, listing
+from tf_summarizer.data.reading.rows import Needs, Row, listing
 from tf_summarizer.data.reading.sources import iter_rows
 from tf_summarizer.data.reading.summary_lists import evident_meaning
 from tf_summarizer.errors import InputError
@@ -48,13 +48,13 @@ def read_predictions(file: str, data: Data, records: Sequence[Record] = ()) -> l
     def wants(name: str) -> bool:
         return simplify(name) in (*ids, *_EITHER) or bool(_PREDICTION.fullmatch(simplify(name)))
 
-    request = Request(wants, ReadReport(), encoding=data.encoding, every_column=True)
+    needs = Needs(wants, ReadReport(), encoding=data.encoding, every_column=True)
     if split_name(Path(file))[1] in _BY_LINE and Path(file).is_file():
-        predictions = [Prediction(line.strip()) for _, line in file_lines(Path(file), request)]
+        predictions = [Prediction(line.strip()) for _, line in file_lines(Path(file), needs)]
     else:
-        rows = [row for _, row in iter_rows(file, request)]
-        predictions = _from_table(rows, ids, records, request.report) if rows else []
-    log_report(file, request.report)
+        rows = list(iter_rows(file, needs))
+        predictions = _from_table(rows, ids, records, needs.report) if rows else []
+    log_report(file, needs.report)
     return predictions
 
 
@@ -68,12 +68,9 @@ def _from_table(
     column = _column(rows[0].origin, names) if rows[0].has_columns else "document"
     identifier = next((name for choice in ids for name in names if simplify(name) == choice), None)
     if rows[0].has_columns:
-        report.name_columns(
-            f"prediction from {listing([column])}"
-            + (f", id from {listing([identifier])}" if identifier else "")
-        )
+        report.name_columns({"prediction": [column], "id": identifier and [identifier]})
     lists = [_sentences(row, column) for row in rows]
-    if evident_meaning([texts for texts in lists if len(texts) > 1]) == "references":
+    if evident_meaning(lists) == "references":
         raise InputError(f"{listing([column])} holds several predictions in a row. Keep one of them.")
     texts = ["\n".join(sentences) for sentences in lists]
     others = {name: [_cell_text(row.fields.get(name)) for row in rows] for name in names if name != column}

@@ -6,6 +6,6 @@
 
 from tf_summarizer.data.reading.reader import iter_records, read_records
 from tf_summarizer.data.reading.records import Record
-from tf_summarizer.data.reading.report import ReadReport
+from tf_summarizer.data.reading.rows import ReadReport
 
 __all__ = ["ReadReport", "Record", "iter_records", "read_records"]

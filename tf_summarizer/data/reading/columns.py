@@ -1,256 +1,234 @@
-"""Decide which columns hold the document, the summaries and the rest."""
+"""Decide which columns hold the document, the request, the summaries and the rest."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from itertools import takewhile
+from typing import Any
 
-from tf_summarizer.data.reading.report import ReadReport
-from tf_summarizer.data.reading.rows import Row, listing
+from tf_summarizer.data.reading.cells import is_prose, plain
+from tf_summarizer.data.reading.rows import ReadReport, Row, listing
 from tf_summarizer.errors import InputError
 
-
-def _ranks(*groups: str) -> list[frozenset[str]]:
-    return [frozenset(group.split()) for group in groups]
-
-
-# Best first. Later names often mean something else, as when "source" holds a publisher.
-_SOURCE_RANKS = _ranks(
-    "document documents doc article articles text dialogue dialog conversation transcript body content "
-    "story src sourcetext inputtext fulltext articletext documenttext originaltext maintext reviewtext",
-    "source input inputs report review description",
-    "sentences",
-    "abstract",
-    "meetingtranscripts turns utterances prompt",
-    "messages conversations",
-)
-_TARGET_RANKS = _ranks(
-    "summary summaries highlights highlight target tgt tldr targettext summarytext referencesummary "
-    "goldsummary",
-    "abstract reference output targets",
-    "headline headlines",
-    "completion generalquerylist summ",
-)
-_REQUEST_RANKS = _ranks("request", "query question instruction")
-_CHATS = _SOURCE_RANKS[-1]
 ID_NAMES = ("id", "docid", "documentid", "articleid", "paperid", "uid", "guid", "fname")
-_LABEL_NAMES = ("labels", "sentencelabels", "sourcelabels", "srcsentlabels")
-_NUMBERED_STEMS = frozenset({"summary", "reference", "ref", "target", "highlights", "tldr"})
-_KNOWN = frozenset({"references", *ID_NAMES, *_LABEL_NAMES}).union(
-    *_SOURCE_RANKS, *_TARGET_RANKS, *_REQUEST_RANKS
-)
+_CHATS = "messages conversations"
+# Each role's usual names, in ranks with the best first. Later ones often mean something else.
+_PAIRS = {
+    "document": (
+        "document documents doc article articles text dialogue dialog conversation transcript body content "
+        "story src sourcetext inputtext fulltext articletext documenttext originaltext maintext reviewtext",
+        "source input inputs report review description",
+        *("sentences", "abstract", "meetingtranscripts turns utterances prompt", _CHATS, "context"),
+        "instruction",
+    ),
+    "summary": (
+        "summary summaries highlights highlight target tgt tldr targettext summarytext referencesummary "
+        "goldsummary",
+        "abstract abstracttext reference output targets",
+        *("headline headlines", "completion generalquerylist summ"),
+    ),
+    "id": ID_NAMES,
+    "request": ("request", "query question instruction"),
+    "references": ("references",),
+    "sentences": ("sentences",),
+    "labels": ("labels", "sentencelabels", "sourcelabels", "srcsentlabels"),
+}
+_RANKS: dict[str, dict[str, Sequence[str]]] = {
+    "pairs": dict(_PAIRS),
+    "sentences": {
+        "document": ("text", "sentence", "document", "reviewtext", "review", "content", "body"),
+        "id": ("id",),
+    },
+    "dialogs": {
+        "document": ("context", "history", "turns", "dialog", "dialogue", "prompt", "document", "source"),
+        "summary": ("response", "responses", "reply", "answer", "summary", "target"),
+        "references": ("references",),
+        "id": ("id",),
+    },
+    "reviews": {
+        "user": ("user", "userid", "reviewerid", "reviewer", "customerid"),
+        "item": ("item", "itemid", "asin", "productid", "product", "businessid"),
+        "summary": ("text", "reviewtext", "review", "reviewbody", "body", "content", "summary"),
+        "id": ("id",),
+    },
+}
+OPTIONS = {
+    "document": "source_column",
+    "summary": "target_column",
+    "request": "request_column",
+    "id": "id_column",
+}
+_SHOWN = ("document", "user", "item", "request", "summary", "references", "id")
 _NUMBERED = re.compile(r"(.*\D)(\d{1,3})")
+_NUMBERED_STEMS = ("summary", "reference", "ref", "target", "highlights", "tldr")
+# Unlike "text" or "description", these names are never given to a summary.
+_CERTAIN = ("doc", "article", "dialog", "conversation", "transcript", "meeting", "messages", "full", "src")
+_SHORTEST_GUESS = 40  # characters in a document that only its length makes one
 
 
-class Named(NamedTuple):
-    """The columns that the user named."""
+@dataclass(frozen=True)
+class Layout:
+    keys: dict[str, list[Any]]  # into a row's fields, for each role that has any
+    named: Collection[str] = ()  # the roles whose columns the user chose
+    missing: str = ""  # which column was not found, and the fix
 
-    sources: tuple[str, ...] = ()
-    target: str | None = None
-    identifier: str | None = None
-    preferred: tuple[str, ...] = ()
-    """The options, such as "source_column", that give way to the usual names in a file that lacks theirs."""
-    requests: tuple[str, ...] | None = None
-
-    def wants(self, column: str) -> bool:
-        simple = simplify(column)
-        named = [
-            simplify(name)
-            for name in (*self.sources, self.target, self.identifier, *(self.requests or ()))
-            if name
-        ]
-        stem = numbered[1] if (numbered := _NUMBERED.fullmatch(simple)) else None
-        return simple in _KNOWN or simple in named or stem in (*_NUMBERED_STEMS, "summ", *named)
-
-    def for_row(self, row: Row, report: ReadReport) -> "Named":
-        """Without the preferred names that the row lacks."""
-        is_record = row.origin in ("<list>", "<dict>") and row.fields.keys() >= {"document", "request"}
-        if self.requests and is_record and not row.fields.keys() & set(self.requests):
-            return self._replace(requests=None).for_row(row, report)
-        if not self.preferred:
-            return self
-        present = {simplify(str(key)) for key in row.fields}
-        present |= {numbered[1] for name in present if (numbered := _NUMBERED.fullmatch(name))}
-
-        def kept(option: str, *names: str | None) -> bool:
-            if option not in self.preferred or any(simplify(name) in present for name in names if name):
-                return True
-            if any(names) and option != "id_column":
-                report.note(f"there is no column {listing(names)}, so the usual names were tried")
-            return False
-
-        return Named(
-            self.sources if kept("source_column", *self.sources) else (),
-            self.target if kept("target_column", self.target) else None,
-            self.identifier if kept("id_column", self.identifier) else None,
-            requests=self.requests if not self.requests or kept("request_column", *self.requests) else None,
-        )
-
-
-class Layout(NamedTuple):
-    """Keys into a row's fields; None where the row has no such column."""
-
-    sources: tuple[Any, ...] = ()
-    targets: tuple[Any, ...] = ()
-    requests: tuple[Any, ...] = ()
-    references: Any = None
-    identifier: Any = None
-    sentences: Any = None
-    labels: Any = None
-    named: Named = Named()
-    target_doubt: str = ""
-    """The message for columns that could each be the summary, which matters only if one is needed."""
+    def __getitem__(self, role: str) -> list[Any]:
+        return self.keys.get(role, [])
 
     @property
     def has_target(self) -> bool:
-        return bool(self.targets) or self.references is not None or None not in (self.labels, self.sentences)
-
-    def describe(self) -> str:
-        roles = {
-            "document": self.sources,
-            "request": self.requests,
-            "summary": self.targets,
-            "references": {self.references} - {None, *self.targets},
-            "id": {self.identifier} - {None},
-        }
-        return ", ".join(f"{role} from {listing(keys)}" for role, keys in roles.items() if keys)
-
-
-# For rows whose fields the reader named itself.
-_DOCUMENT = Layout(("document",), identifier="id")
-_PAIR = _DOCUMENT._replace(targets=("summary",))
+        return bool(self["summary"] or self["references"] or (self["labels"] and self["sentences"]))
 
 
 @lru_cache(maxsize=4096)
-def simplify(name: str) -> str:
+def simplify(name: Any) -> str:
     """A column name without its case, spacing and punctuation."""
-    folded = unicodedata.normalize("NFKC", name[:200]).casefold()
+    folded = unicodedata.normalize("NFKC", str(name)[:200]).casefold()
     return "".join(letter for letter in folded if unicodedata.category(letter)[0] in "LMN") or folded
 
 
-class ColumnFinder:
-    """Layouts for the rows of one file, whose keys may differ from row to row."""
+class Columns:
+    """Finds layouts. `named` has the user's columns by role, of which the `preferred` need not be there."""
 
-    def __init__(self, named: Named, report: ReadReport) -> None:
-        self._named, self._report = named, report
-        self._source_ranks, self._target_ranks = list(_SOURCE_RANKS), list(_TARGET_RANKS)
-        self._seen: set[str] = set()
-        self._last: tuple[tuple[Any, ...] | None, Layout] = (None, Layout())
+    def __init__(
+        self, kind: str, named: dict[str, list[str]], preferred: Collection[str], report: ReadReport
+    ) -> None:
+        self._kind, self._ranks, self._preferred, self._report = kind, _RANKS[kind], preferred, report
+        self._named = {role: names for role, names in named.items() if role in self._ranks}
+        typed = [name for names in self._named.values() for name in names]
+        self.dotted = [name for name in typed if "." in name]
+        self._wanted = {name for ranks in self._ranks.values() for rank in ranks for name in rank.split()}
+        self._wanted.update(map(simplify, typed), (simplify(name.split(".")[0]) for name in self.dotted))
+        self._stems = {*_NUMBERED_STEMS, "summ", *map(simplify, typed)}
 
-    def layout(self, row: Row) -> Layout:
-        if not row.has_columns:
-            return _PAIR if "summary" in row.fields else _DOCUMENT
-        keys = tuple(row.fields)
-        if keys != self._last[0]:
-            self._named = self._named.for_row(row, self._report)  # The first row settles it for the file.
-            self._last = keys, self._find(keys, row.origin)
-        return self._last[1]
+    def wants(self, column: Any) -> bool:
+        return simplify(column) in self._wanted or bool(_numbered(self._stems, [column]))
 
-    def missing(self, row: Row, layout: Layout, need_target: bool) -> str:
-        """Which column was not found, and the fix; or ""."""
-        named = self._named
-        if not row.has_columns:
-            fix = "add a .target file or a folder of summaries, or use a table with a summary column"
-            return f"text alone, with no summary; {fix}" if need_target and not layout.has_target else ""
-        unseen = [name for name in named.sources if name not in self._seen]
-        if unseen or not layout.sources:
-            names, role, option = unseen or named.sources, "document", "source_column"
-        elif need_target and not layout.has_target:
-            names, role, option = [named.target] if named.target else [], "summary", "target_column"
-        elif unseen := [name for name in named.requests or () if name not in self._seen]:
-            names, role, option = unseen, "request", "request_column"
-        elif named.identifier and named.identifier not in self._seen:
-            names, role, option = [named.identifier], "id", "id_column"
-        else:
-            return ""
-        fix = f"set data.{option} to one of them"
-        if role == "document" and "," in "".join(names):
+    def layout(self, rows: Sequence[Row], need_target: bool, check_target: bool) -> Layout:
+        """For rows of one file. With `check_target`, a misnamed or doubtful summary column is an error."""
+        columns = list(dict.fromkeys(key for row in rows for key in row.fields))
+        keys, absent = self._named_keys(rows[0], columns)
+        named = tuple(keys)
+        for role, ranks in self._ranks.items():
+            # Only a request is never the id too, and the sentences may be the document.
+            taken = [key for other in keys if other != "id" or role == "request" for key in keys[other]]
+            free = [key for key in columns if key not in taken or role == "sentences"]
+            if role not in keys:
+                is_summary = (role, self._kind) == ("summary", "pairs")
+                keys[role] = _summaries(free, keys["document"], named) if is_summary else _best(ranks, free)
+            if role not in named and (doubt := _doubt(rows, role, keys[role], columns)):
+                if role != "summary" or check_target:
+                    raise InputError(doubt)
+                self._report.note(doubt)
+                keys["summary"], keys["references"] = [], []
+        if self._kind == "pairs" and "document" not in named:
+            self._weigh(rows, keys)
+        layout = Layout({role: found for role, found in keys.items() if found}, named)
+        needed: list[str] = [
+            role for role in ("document", "user", "item") if role in self._ranks and not layout[role]
+        ]
+        if need_target and "summary" in self._ranks and not layout.has_target:
+            needed.append("summary")
+        needed += [role for role in absent if role != "summary" or check_target]
+        if not needed:
+            self._report.name_columns({role: layout[role] for role in _SHOWN})
+            return layout
+        role = needed[0]
+        what = f"column {listing(absent[role])}" if role in absent else f"{role} column"
+        fix = f"set data.{OPTIONS[role]} to one of them" if role in OPTIONS else f"name one '{role}'"
+        if "," in "".join(absent.get(role, ())):
             fix += ', or to several as in \'["a", "b"]\''
-        if any(len(str(key).split()) > 4 for key in row.fields):
-            fix = "if that is data, add a header row such as document,summary"
-        absent = f"column {listing(names)}" if names else f"{role} column"
-        return f"no {absent} among {listing(row.fields)}; {fix}"
+        return Layout(layout.keys, named, f"no {what} among {listing(columns)}; {fix}")
 
-    def _find(self, keys: Sequence[Any], origin: str) -> Layout:
-        named, names = self._named, {key: simplify(str(key)) for key in keys}
-        expected = (*named.sources, named.identifier, *(named.requests or ()))
-        self._seen.update(name for name in expected if name and _named(name, names))
-        requests = [key for name in named.requests or () for key in _named(name, names)]
-        named_targets = _named(named.target, names)
-        free = {key: name for key, name in names.items() if key not in (*named_targets, *requests)}
-        matches = [_named(name, names) for name in named.sources] or [_best(self._source_ranks, free)]
-        for rivals in matches:
-            if len(rivals) > 1:
-                raise InputError(_doubt(origin, rivals, keys, "document", "source_column"))
-        sources = tuple(key for match in matches for key in match)
-        rest = {key: name for key, name in names.items() if key not in (*sources, *requests)}
+    def _named_keys(self, row: Row, columns: list[Any]) -> tuple[dict[str, list[Any]], dict[str, list[str]]]:
+        """The keys of the columns that the user named, and the names that have none."""
+        keys, absent = {}, {}
+        for role, names in self._named.items():
+            matches = {name: _matches(name, columns, role == "summary") for name in names}
+            is_lacking = bool(names) and not any(matches.values())
+            is_record = (
+                role == "request" and row.origin.startswith("<") and {"document", role} <= set(columns)
+            )
+            if is_lacking and (is_record or OPTIONS[role] in self._preferred):
+                if role != "id" and not is_record:
+                    self._report.note(f"there is no column {listing(names)}, so the usual names were tried")
+                continue
+            keys[role] = [key for found in matches.values() for key in found]
+            if unmatched := [name for name in names if not matches[name]]:
+                absent[role] = unmatched
+        if "summary" in absent:
+            keys["references"] = []  # They do not stand in for a column that was asked for.
+        return keys, absent
 
-        if named.target:
-            targets = named_targets
-            numbered = [] if targets else _numbered({simplify(named.target)}, rest)
-        else:
-            numbered = _numbered(_NUMBERED_STEMS, rest)
-            has_several = bool(numbered) or "references" in rest.values()
-            # Beside explicit references, only a plain summary column is one more of them.
-            targets = _best(self._target_ranks[:1] if has_several else self._target_ranks, rest)
-            targets = targets or [key for key in rest if numbered and rest[key] in _NUMBERED_STEMS]
-            if not targets and not has_several:
-                numbered = _numbered({"summ"}, rest)
-                if not numbered and not named.sources:  # A chat holds its own summary.
-                    targets = [key for key in sources if names[key] in _CHATS]
-        doubt = _doubt(origin, targets, keys, "summary", "target_column") if len(targets) > 1 else ""
-        is_unmet = bool(named.target) and not targets
-        identifiers = _named(named.identifier, names) if named.identifier else [_first(ID_NAMES, rest)]
-        if named.requests is None:
-            unused = {key: name for key, name in rest.items() if key not in (*targets, *identifiers)}
-            requests = _best(list(_REQUEST_RANKS), unused)
-            if len(requests) > 1:
-                raise InputError(_doubt(origin, requests, keys, "request", "request_column") + ", or to []")
-        return Layout(
-            requests=tuple(requests),
-            sources=sources,
-            targets=() if doubt else (*targets, *numbered),
-            references=None if doubt or is_unmet else _first(["references"], rest),
-            identifier=next(iter(identifiers), None),
-            sentences=_first(["sentences"], names),
-            labels=_first(_LABEL_NAMES, rest),
-            named=named,
-            target_doubt=doubt,
-        )
+    def _weigh(self, rows: Sequence[Row], keys: dict[str, list[Any]]) -> None:
+        """Check by the texts' lengths a document that was found by its name, or else guess one."""
+        lengths: Counter[Any] = Counter()
+        for row in rows:  # What `summarize` added to a file is none of its documents.
+            for key in takewhile(lambda key: key not in ("prediction", "stop_reason"), row.fields):
+                lengths[key] += _prose_length(row.fields[key])
+        unused = [
+            key for key, _ in (+lengths).most_common() if not any(key in each for each in keys.values())
+        ]
+        if keys["document"]:
+            own = sum(lengths[key] for key in keys["document"])
+            longer = [key for key in unused if lengths[key] > 1.5 * own > 0]
+            if longer and not simplify(keys["document"][0]).startswith(_CERTAIN):
+                raise InputError(
+                    f"{rows[0].origin}: {listing(keys['document'])} is named like the document, but "
+                    f"{listing(longer)} has much longer text; set data.source_column to one of them"
+                )
+        elif unused and not keys["request"]:
+            others = unused[1:] + keys["summary"][:1]
+            least = max(_SHORTEST_GUESS * len(rows), 2 * sum(lengths[key] for key in others))
+            if len(others) < 2 and lengths[unused[0]] >= least:
+                keys["document"], keys["summary"] = unused[:1], keys["summary"] or others
+                self._report.note(
+                    f"{listing(unused[:1])} has the longest text, and was taken for the document; "
+                    "if that is wrong, set data.source_column and data.target_column"
+                )
 
 
-def _named(column: str | None, names: dict[Any, str]) -> list[Any]:
-    if not column:
-        return []
-    exact = [key for key in names if str(key) == column]
-    return exact or [key for key, name in names.items() if name == simplify(column)]
+def _matches(name: str, columns: list[Any], may_be_numbered: bool) -> list[Any]:
+    found = [key for key in columns if str(key) == name] or _best([simplify(name)], columns)
+    return found or (_numbered([simplify(name)], columns) if may_be_numbered else [])
 
 
-def _best(ranks: list[frozenset[str]], names: dict[Any, str]) -> list[Any]:
-    """The columns of the best rank present. Worse ranks are struck from `ranks`.
-
-    So a later row that lacks its "summary" does not fall back on its "headline".
-    """
-    for index, rank in enumerate(ranks):
-        if found := [key for key, name in names.items() if name in rank]:
-            del ranks[index + 1 :]
-            return found
-    return []
+def _best(ranks: Sequence[str], columns: list[Any]) -> list[Any]:
+    """The columns of the best rank that has any."""
+    matches = ([key for key in columns if simplify(key) in rank.split()] for rank in ranks)
+    return next(filter(None, matches), [])
 
 
-def _numbered(stems: frozenset[str] | set[str], names: dict[Any, str]) -> list[Any]:
-    matches = {key: _NUMBERED.fullmatch(name) for key, name in names.items()}
+def _numbered(stems: Collection[str], columns: list[Any]) -> list[Any]:
+    matches = {key: _NUMBERED.fullmatch(simplify(key)) for key in columns}
     order = {key: (int(match[2]), match[1]) for key, match in matches.items() if match and match[1] in stems}
     return sorted(order, key=order.__getitem__)
 
 
-def _first(wanted: Sequence[str], names: dict[Any, str]) -> Any:
-    return next((key for choice in wanted for key, name in names.items() if name == choice), None)
+def _summaries(columns: list[Any], sources: list[Any], named: Collection[str]) -> list[Any]:
+    ranks, numbered = _PAIRS["summary"], _numbered(_NUMBERED_STEMS, columns)
+    if numbered or _best(["references"], columns):
+        # Beside explicit references, only a plain summary column is one more of them.
+        return _best([ranks[0], " ".join(_NUMBERED_STEMS) if numbered else ""], columns) + numbered
+    chat = [] if "document" in named else _best([_CHATS], sources)  # It holds its own summary.
+    return _best(ranks, columns) or _numbered(["summ"], columns) or chat
 
 
-def _doubt(origin: str, rivals: list[Any], keys: Sequence[Any], role: str, option: str) -> str:
+def _doubt(rows: Sequence[Row], role: str, found: list[Any], columns: list[Any]) -> str:
+    """Names that never share a row are no rivals, and numbered ones are several references."""
+    rivals = [key for key in found if not _NUMBERED.fullmatch(simplify(key))]
+    if role not in OPTIONS or not any(len(row.fields.keys() & rivals) > 1 for row in rows):
+        return ""
     return (
-        f"{origin}: each of {listing(rivals)} could be the {role}, among the columns {listing(keys)}; "
-        f"set data.{option} to one of them"
+        f"{rows[0].origin}: each of {listing(rivals)} could be the {role}, among the columns "
+        f"{listing(columns)}; set data.{OPTIONS[role]} to one of them"
     )
+
+
+def _prose_length(value: Any) -> int:
+    items = value if isinstance(value := plain(value), list) else [value]
+    texts = (item.decode(errors="ignore") if isinstance(item, bytes) else item for item in items)
+    return sum(len(text) for text in texts if is_prose(text))

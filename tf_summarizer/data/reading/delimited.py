@@ -8,7 +8,7 @@ from itertools import islice
 
 from tf_summarizer.data.reading import limits
 from tf_summarizer.data.reading.output import is_output, unguarded
-from tf_summarizer.data.reading.rows import Request, Row
+from tf_summarizer.data.reading.rows import Needs, Row
 from tf_summarizer.data.reading.streams import Text
 from tf_summarizer.data.reading.tables import HEADER_SEARCH_ROWS, Cells, Header, find_header, name_cells
 
@@ -17,36 +17,40 @@ _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?\n', re.IGNORECASE)
 _FENCE = re.compile(r"```\w*\s*")
 
 
-def looks_like_table(text: Text, request: Request) -> bool:
+def looks_like_table(text: Text, needs: Needs) -> bool:
     """For a file whose name does not say so. Prose must never pass, so this asks for two known names."""
     first_line = text.head.lstrip().partition("\n")[0]
-    _, header = _find_layout(text.name, first_line, _SEPARATORS, request)
+    _, header = _find_layout(text.name, first_line, _SEPARATORS, needs)
     return header is not None and header.wanted > 1
 
 
-def read_delimited(text: Text, request: Request, usual_separator: str = ",") -> Iterator[Row]:
+def read_delimited(text: Text, needs: Needs, usual_separator: str = ",") -> Iterator[Row]:
     declared = _SEPARATOR_LINE.match(text.head)
     separators = declared[1] if declared else usual_separator + _SEPARATORS.replace(usual_separator, "")
-    separator, header = _find_layout(text.name, text.head, separators, request)
+    separator, header = _find_layout(text.name, text.head, separators, needs)
     if header:
         grid = _split(text.name, text.lines(), separator, header)
         if is_output(header.names):
             header = header._replace(names=list(map(unguarded, header.names)))
             grid = (cells._replace(values=list(map(unguarded, cells.values))) for cells in grid)
-        yield from name_cells(text.name, header, grid, request)
+        yield from name_cells(text.name, header, grid, needs)
 
 
-def _find_layout(name: str, head: str, separators: str, request: Request) -> tuple[str, Header | None]:
+def _find_layout(name: str, head: str, separators: str, needs: Needs) -> tuple[str, Header | None]:
     """The separator that gives the best header. Counting separators fails on prose, full of commas."""
     lines = list(enumerate(head.split("\n", 4 * HEADER_SEARCH_ROWS)[: 4 * HEADER_SEARCH_ROWS], 1))
     headers = {
-        separator: find_header(islice(_split(name, lines, separator), HEADER_SEARCH_ROWS), request)
+        separator: find_header(islice(_split(name, lines, separator), HEADER_SEARCH_ROWS), needs)
         for separator in separators
     }
 
-    def merit(item: tuple[str, Header | None]) -> tuple[int, bool, int]:
-        header = item[1]
-        return (header.wanted, header.width > 1, -header.line) if header else (-1, False, 0)
+    def merit(item: tuple[str, Header | None]) -> tuple[int, ...]:
+        separator, header = item
+        if header is None or header.wanted:
+            return (header.wanted, header.width > 1, -header.line) if header else (-1,)
+        # With no name to go by: a space follows the commas of prose, and seldom a separator.
+        tight = sum(bool(re.search(re.escape(separator) + r"\S", line)) for _, line in lines)
+        return (0, -1) if header.is_data and header.width > 1 and not tight else (0, header.width > 1, tight)
 
     return max(headers.items(), key=merit)
 
@@ -68,7 +72,8 @@ def _split(
             row.append(numbered)
             size += len(numbered[1])
             if size > limits.MAX_ROW_CHARACTERS + 1 or len(row) > limits.MAX_ROW_LINES:
-                raise limits.quote_too_long(f"{name}:{row[0][0]}")
+                fix = f"or {limits.MAX_ROW_LINES:,} lines: close the quote, or split the document"
+                raise limits.row_too_long(f"{name}:{row[0][0]}", fix)
             yield numbered[1]
 
     while True:
@@ -107,7 +112,7 @@ def _is_whole_tsv(line: str, separator: str, width: int) -> bool:
 
 
 def _split_despite_quotes(number: int, line: str, separator: str, width: int) -> Cells:
-    if _is_whole_tsv(line, separator, width):
+    if _is_whole_tsv(line, separator, width or line.count("\t") + 1):
         return Cells(number, line.split("\t"))
     values = _parse([re.sub(rf'" +(?={re.escape(separator)}|$)', '"', line)], separator)
     if values is None or (width and any(values[width:])):

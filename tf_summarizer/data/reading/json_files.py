@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from tf_summarizer.data.reading import limits
-from tf_summarizer.data.reading.rows import Request, Row, bad_row, numbered_rows, row_from_value
+from tf_summarizer.data.reading.cells import names_a_speaker
+from tf_summarizer.data.reading.rows import Needs, Row, bad_row, numbered_rows, row_from_value
 from tf_summarizer.data.reading.streams import Text
-from tf_summarizer.data.reading.turns import is_turns, names_a_speaker
 from tf_summarizer.errors import InputError
 
 _CHUNK = 1 << 18
@@ -26,27 +26,27 @@ def looks_like_json(head: str) -> bool:
     return bool(_OBJECT_START.match(head))
 
 
-def read_json(text: Text, request: Request) -> Iterator[Row]:
+def read_json(text: Text, needs: Needs) -> Iterator[Row]:
     start = text.head[_gap_end(text.head, 0) :]
     if start.startswith("["):
         yield from _scan(text, has_arrays=True)
         return
-    rows = _json_lines(text, request) if _has_one_value_a_line(start) else _scan(text, has_arrays=False)
+    rows = _json_lines(text, needs) if _has_one_value_a_line(start) else _scan(text, has_arrays=False)
     first = list(islice(rows, 2))
     may_be_table = len(first) == 1 and ".jsonl" not in Path(text.name).name.lower()
-    if may_be_table and (inner := unwrap(first[0].fields, request)) is not None:
-        request.report.note(f"{text.name} is one object that holds the rows; they are numbered from 1")
+    if may_be_table and (inner := unwrap(first[0].fields, needs)) is not None:
+        needs.report.note(f"{text.name} is one object that holds the rows; they are numbered from 1")
         yield from numbered_rows(text.name, inner)
     else:
         yield from chain(first, rows)
 
 
-def unwrap(table: Mapping[Any, Any], request: Request) -> list[Any] | None:
+def unwrap(table: Mapping[Any, Any], needs: Needs) -> list[Any] | None:
     """The rows of an object that is a whole table, or None if it is itself a row."""
     values = list(table.values())
-    if not values or any(request.wants(str(key)) and _is_talk(table[key], request) for key in table):
+    if not values or any(needs.wants(key) and _is_talk(table[key], needs) for key in table):
         return None
-    has_wanted_key = any(request.wants(str(key)) for key in table)
+    has_wanted_key = any(needs.wants(key) for key in table)
     if all(isinstance(value, Mapping) for value in values):
         if not has_wanted_key:  # Rows under their ids.
             return [{"id": key, **row} for key, row in table.items()]
@@ -60,23 +60,21 @@ def unwrap(table: Mapping[Any, Any], request: Request) -> list[Any] | None:
     names, data = table.get("columns"), table.get("data")
     if isinstance(names, list) and isinstance(data, list) and all(isinstance(row, list) for row in data):
         return [dict(zip(map(str, names), row, strict=False)) for row in data]
-    keys_of_rows = [key for key, value in table.items() if _holds_rows(value, request)]
-    has_text_of_its_own = any(request.wants(str(key)) and isinstance(table[key], str) for key in table)
+    keys_of_rows = [key for key, value in table.items() if _holds_rows(value, needs)]
+    has_text_of_its_own = any(needs.wants(key) and isinstance(table[key], str) for key in table)
     if len(keys_of_rows) == 1 and (not has_text_of_its_own or keys_of_rows[0] in _USUAL_KEYS_OF_ROWS):
         return table[keys_of_rows[0]]
     return None
 
 
-def _is_talk(value: Any, request: Request) -> bool:
+def _is_talk(value: Any, needs: Needs) -> bool:
     """Turns have a speaker and a text. Rows with a speaker would also have a summary or an id."""
-    return (
-        is_turns(value) and names_a_speaker(value[0]) and sum(request.wants(str(key)) for key in value[0]) < 2
-    )
+    return names_a_speaker(value) and sum(map(needs.wants, value[0])) < 2
 
 
-def _holds_rows(value: Any, request: Request) -> bool:
+def _holds_rows(value: Any, needs: Needs) -> bool:
     first = value[0] if isinstance(value, list) and value else None
-    return isinstance(first, Mapping) and any(request.wants(str(key)) for key in first)
+    return isinstance(first, Mapping) and any(needs.wants(key) for key in first)
 
 
 def _gap_end(text: str, position: int) -> int:
@@ -94,13 +92,13 @@ def _has_one_value_a_line(start: str) -> bool:
     return lines[0].endswith("}") or any(line.startswith('{"') for line in lines[1:])
 
 
-def _json_lines(text: Text, request: Request) -> Iterator[Row]:
+def _json_lines(text: Text, needs: Needs) -> Iterator[Row]:
     for number, line in text.lines():
         line = line.strip().rstrip(",\x1a")
         if not line:
             continue
         if line.startswith(_COMMENT_STARTS):
-            request.report.note(f"{text.name}: lines that start with //, # or ``` were taken for comments")
+            needs.report.note(f"{text.name}: lines that start with //, # or ``` were taken for comments")
             continue
         if line.endswith((",}", ", }")):
             line = line[: line.rindex(",")] + "}"
@@ -115,8 +113,13 @@ def _json_lines(text: Text, request: Request) -> Iterator[Row]:
 
 
 def _checked_row(name: str, line: int, value: Any) -> Row:
-    limits.check_nesting(value, f"{name}:{line}")
-    return row_from_value(name, line, value)
+    """Walks level by level, as recursion is what deep nesting would break."""
+    level = [value]
+    for _ in range(limits.MAX_NESTING + 1):
+        if not (containers := [item for item in level if isinstance(item, dict | list)]):
+            return row_from_value(name, line, value)
+        level = [child for item in containers for child in (item.values() if type(item) is dict else item)]
+    raise limits.nested_too_deeply(f"{name}:{line}")
 
 
 def _reason(error: ValueError) -> str:

@@ -1,14 +1,12 @@
 """Bounds that keep a damaged file from taking all memory. Each is far above real use."""
 
-from typing import Any
-
 from tf_summarizer.errors import InputError
 
 MAX_ROW_CHARACTERS = 32_000_000  # About ten times "War and Peace".
 MAX_ROW_BYTES = 4 * MAX_ROW_CHARACTERS  # For binary formats: UTF-8 takes up to four bytes a character.
 MAX_ROW_LINES = 1_000_000  # In one row of a CSV file.
 MAX_NESTING = 100
-MAX_UNPACKED_BYTES = 1_000_000_000  # For files that are loaded whole: workbooks, Word and PDF.
+MAX_UNPACKED_BYTES = 1_000_000_000  # For files that are loaded whole: workbooks and documents.
 MAX_SHEET_CELLS = 30_000_000
 
 
@@ -16,30 +14,9 @@ def row_too_long(place: str, fix: str = "split it into shorter documents, one a 
     return InputError(f"{place}: the row is over the limit of {MAX_ROW_CHARACTERS:,} characters; {fix}")
 
 
-def quote_too_long(place: str) -> InputError:
-    return InputError(
-        f"{place}: a quoted cell is over the limit of {MAX_ROW_CHARACTERS:,} characters or "
-        f"{MAX_ROW_LINES:,} lines; close the quote, or split the document"
-    )
-
-
-def check_unpacked(size: int, name: str) -> None:
-    if size > MAX_UNPACKED_BYTES:
-        raise InputError(
-            f"{name} unpacks to over the limit of {MAX_UNPACKED_BYTES:,} bytes; save it as CSV or text"
-        )
+def too_large(name: str, limit: int) -> InputError:
+    return InputError(f"{name} unpacks to over the limit of {limit:,} bytes; save it as CSV or text")
 
 
 def nested_too_deeply(place: str) -> InputError:
     return InputError(f"{place}: the row is nested over the limit of {MAX_NESTING} levels; flatten it")
-
-
-def check_nesting(value: Any, place: str) -> None:
-    """Walk level by level, as recursion is what deep nesting would break."""
-    level = [value]
-    for _ in range(MAX_NESTING + 1):
-        containers = [item for item in level if isinstance(item, dict | list)]
-        if not containers:
-            return
-        level = [child for item in containers for child in (item.values() if type(item) is dict else item)]
-    raise nested_too_deeply(place)

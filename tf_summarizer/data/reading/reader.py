@@ -2,27 +2,26 @@
 
 import logging
 import os
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import groupby, islice
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import chain, groupby, islice
+from typing import Any
 
 from tf_summarizer.config import Data
 from tf_summarizer.data.reading import summary_lists
-from tf_summarizer.data.reading.columns import ColumnFinder, Layout, Named
-from tf_summarizer.data.reading.kinds import Kind
+from tf_summarizer.data.reading.columns import OPTIONS, Columns, Layout
 from tf_summarizer.data.reading.records import BadRow, Record, RowNumber, listed_summaries, to_record
-from tf_summarizer.data.reading.report import ReadReport
-from tf_summarizer.data.reading.rows import SURVEYED_ROWS, Request, Row
+from tf_summarizer.data.reading.rows import Needs, ReadReport, Row
 from tf_summarizer.data.reading.sources import describe_source, iter_rows
-from tf_summarizer.data.reading.survey import refuse_longer_column
 from tf_summarizer.errors import InputError
 
 logger = logging.getLogger("tf_summarizer")
 
+_ROWS_TO_SURVEY = 20
 # A JSON row may lack a key, but a file that starts with this many such rows lacks the column.
 _ROWS_TO_FIND_COLUMNS = 1000
 _ROWS_TO_JUDGE_LISTS = 200
+_NO_SUMMARY = "text alone, with no summary; add a .target file or a folder of summaries, or use a table"
+Found = tuple[Row, Layout]
 
 
 def iter_records(
@@ -44,12 +43,11 @@ def iter_records(
     counted in `report`, or logged if there is none. Without it, each row gives one record, and a
     malformed row is an error. Bad input raises `InputError`.
 
-    With `whole_rows`, a malformed row is an empty record, and each record also has its row's `fields`, any
-    `problem`, and whether its file `has_target`.
+    With `whole_rows`, a malformed row is an empty record, and each record also has its row's `fields` and
+    `metadata`, any `problem`, and whether its file `has_target`.
     """
-    reading = _Reading(
-        Data(**options), need_target, need_target, report or ReadReport(), kind, preferred, whole_rows
-    )
+    reading = _Reading(Data(**options), report or ReadReport(), kind, preferred, whole_rows)
+    reading.need_target = reading.check_target = need_target
     return reading.run(source, logged=report is None)
 
 
@@ -70,15 +68,9 @@ def read_records(
     config's `data` keys. A missing document or summary is "". No row is dropped: a malformed one
     raises `InputError` with its file and line.
     """
-    options: dict[str, Any] = {
-        "source_column": source_column,
-        "target_column": target_column,
-        "request_column": request_column,
-        "id_column": id_column,
-        "encoding": encoding,
-        "summary_list": summary_list,
-    }
-    records = _Reading(Data(**options), False, True, ReadReport()).run(source, logged=True)
+    options: dict[str, Any] = {"encoding": encoding, "summary_list": summary_list, "id_column": id_column}
+    options.update(source_column=source_column, target_column=target_column, request_column=request_column)
+    records = _Reading(Data(**options), ReadReport()).run(source, logged=True)
     return [record | {"id": str(record["id"])} for record in records]  # Plain text, and no `RowNumber`.
 
 
@@ -94,174 +86,155 @@ def log_report(source: Any, report: ReadReport) -> None:
             logger.warning("also skipped %s", problem)
 
 
-class _Found(NamedTuple):
-    position: int
-    row: Row
-    layout: Layout
-    missing: str = ""
-    summary_list: str | None = None
-    fields: Any = None  # as the file has them
-
-
-@dataclass(frozen=True)
 class _Reading:
-    data: Data
-    need_target: bool
-    check_target: bool
-    """Whether an ambiguous or misnamed summary column is an error."""
-    report: ReadReport
-    kind: str = "pairs"
-    preferred: Collection[str] = ()
-    whole_rows: bool = False
+    need_target = False
+    check_target = True  # whether a summary that is ambiguous or misnamed is an error
+
+    def __init__(
+        self,
+        data: Data,
+        report: ReadReport,
+        kind: str = "pairs",
+        preferred: Collection[str] = (),
+        whole: bool = False,
+    ) -> None:
+        self.data, self.report, self.kind, self.whole_rows = data, report, kind, whole
+        values = {role: getattr(data, option) for role, option in OPTIONS.items()}
+        named = {
+            role: [value] if isinstance(value, str) else list(value)
+            for role, value in values.items()
+            if value or (role == "request" and value == ())
+        }
+        self.columns = Columns(kind, named, preferred, report)
+        self._layouts: dict[frozenset[Any], Layout] = {}  # so that shards with equal columns are read alike
 
     def run(self, source: Any, logged: bool) -> Iterator[Record]:
-        report = self.report
+        report, by_line = self.report, self.kind in ("sentences", "dialogs")
         kept_before, skipped_before = report.kept, report.skipped
+        needs = Needs(self.columns.wants, report, by_line, self.data.encoding, self.whole_rows)
+        files = groupby(map(self._prepared, iter_rows(source, needs)), key=lambda row: row.origin)
+        found = chain.from_iterable(self._laid_out(rows) for _, rows in files)
         try:
-            found = self._surveyed(self._find_columns(source))
-            if self.check_target:
-                found = self._settle_lists(found)
-            for _, rows_of_file in groupby(found, key=lambda each: each.row.origin):
-                for record in self._read_file(rows_of_file):
+            for row, layout, summary_list in self._with_lists_judged(found):
+                if record := self._record(row, layout, summary_list):
                     report.kept += 1
                     yield record
         except GeneratorExit:  # The caller stopped early, and should still hear of what was skipped.
-            self._finish(source, logged)
+            if logged:
+                log_report(source, report)
             raise
         if report.kept == kept_before:
-            raise _nothing_usable(source, report, has_rows=report.skipped > skipped_before)
-        self._finish(source, logged)
-
-    def _find_columns(self, source: Any) -> Iterator[_Found]:
-        data = self.data
-        requests = None if data.request_column is None else _names(data.request_column)
-        named = Named(
-            _names(data.source_column), data.target_column, data.id_column, tuple(self.preferred), requests
-        )
-        kind = None if self.kind == "pairs" else Kind(self.kind, named, self.need_target, self.report)
-        by_line = self.kind in ("sentences", "dialogs")
-        rows = iter_rows(
-            source, Request((kind or named).wants, self.report, by_line, data.encoding, self.whole_rows)
-        )
-        for _, rows_of_file in groupby(rows, key=lambda item: item[1].origin):
-            finder = ColumnFinder(named, self.report)
-            for position, row in rows_of_file:
-                fields, row = row.stored or row.fields, kind.convert(row) if kind else row
-                if row.problem:
-                    yield _Found(position, row, Layout(), fields=fields)
-                    continue
-                layout = finder.layout(row)
-                need_target = self.need_target or (self.check_target and bool(layout.named.target))
-                yield _Found(position, row, layout, finder.missing(row, layout, need_target), fields=fields)
-
-    def _surveyed(self, found: Iterator[_Found]) -> Iterator[_Found]:
-        seen = {Layout()}
-        for first in found:
-            batch = [first, *islice(found, 0 if first.layout in seen else SURVEYED_ROWS - 1)]
-            for layout in dict.fromkeys(each.layout for each in batch if each.layout not in seen):
-                refuse_longer_column([each.row for each in batch if each.layout == layout], layout)
-                seen.add(layout)
-            yield from batch
-
-    def _settle_lists(self, found: Iterator[_Found]) -> Iterator[_Found]:
-        """Judge a column's lists once for all files, by the rows that follow its first list."""
-        meanings: dict[tuple[Any, ...], str] = {}
-
-        def is_open(each: _Found) -> bool:
-            is_settled = self.data.summary_list or each.layout.targets in meanings
-            return not is_settled and bool(listed_summaries(each.row, each.layout))
-
-        for first in found:
-            if not meanings and not is_open(first):
-                yield first
-                continue
-            batch = [first, *islice(found, _ROWS_TO_JUDGE_LISTS if is_open(first) else 0)]
-            for each in batch:
-                targets = each.layout.targets
-                if is_open(each):
-                    lists = (listed_summaries(o.row, o.layout) for o in batch if o.layout.targets == targets)
-                    meanings[targets] = summary_lists.judge(
-                        str(targets[0]), [*filter(None, lists)], self.report
-                    )
-                yield each._replace(summary_list=meanings.get(targets))
-
-    def _read_file(self, rows: Iterable[_Found]) -> Iterator[Record]:
-        # Until one row has the columns, it is open whether a row or the whole file lacks them.
-        has_columns, lacking, complaint = False, 0, ""
-        held: list[Record] = []
-        for found in rows:
-            position, row, layout, missing, summary_list, _ = found
-            if row.problem:
-                yield from self._rejected(found, row.problem, held)
-                continue
-            if layout.target_doubt:
-                if self.check_target:
-                    raise InputError(layout.target_doubt)
-                self.report.note(layout.target_doubt)
-            if missing:
-                lacking += 1
-                complaint = complaint or f"{row.place}: {missing}"
-                if not has_columns and lacking >= _ROWS_TO_FIND_COLUMNS:
-                    raise InputError(complaint)
-                if self.need_target and not (layout.sources and layout.has_target):
-                    yield from self._rejected(found, missing, held)
-                    continue
-            else:
-                has_columns = True
-            try:
-                record = to_record(row, layout, position, self.data.summary_list or summary_list, self.report)
-            except BadRow as error:
-                yield from self._rejected(found, str(error), held)
-                continue
-            if row.has_columns and layout.sources:
-                self.report.name_columns(layout.describe())
-            if self.need_target and not (record["document"] and record["references"]):
-                self.report.skip(row.place, f"the {'summary' if record['document'] else 'document'} is empty")
-                continue
-            held.append(record | self._row_of(found, ""))
-            if has_columns:
-                yield from held
-                held.clear()
-        # A file of one row, among files of one document each, is only a bad row.
-        if not has_columns and (held or lacking > 1):
-            raise InputError(complaint)
-
-    def _row_of(self, found: _Found, problem: str) -> Record:
-        if not self.whole_rows:
-            return {}
-        return {
-            "fields": {str(name): value for name, value in found.fields.items()},
-            "metadata": found.row.metadata,
-            "problem": problem,
-            "has_target": found.layout.has_target,
-        }
-
-    def _rejected(self, found: _Found, problem: str, held: list[Record]) -> Iterator[Record]:
-        """Nothing, or with `whole_rows` a record that keeps the row's place behind those that are `held`."""
-        place = found.row.place
-        if self.whole_rows:
-            blank = {"id": RowNumber(found.position), "document": "", "summary": "", "references": []}
-            record = blank | self._row_of(found, f"{os.path.basename(place)}: {problem}")
-            if held:
-                held.append(record)
-            else:
-                yield record
-        elif self.need_target:
-            self.report.skip(place, problem)
-        else:
-            raise InputError(f"{place}: {problem}")
-
-    def _finish(self, source: Any, logged: bool) -> None:
+            raise _nothing_usable(describe_source(source), report, report.skipped > skipped_before)
         if logged:
-            log_report(source, self.report)
+            log_report(source, report)
+
+    def _prepared(self, row: Row) -> Row:
+        """With the nested fields that were named, and a line of text split into its parts."""
+        if (
+            not row.has_columns
+            and self.kind != "pairs"
+            and len(row.fields) == 1
+            and isinstance(row.fields["document"], str)
+        ):
+            first, tab, rest = row.fields["document"].partition("\t")
+            if self.kind == "dialogs":
+                return row._replace(fields={"document": first, "summary": rest}, stored=row.fields)
+            if tab and first.strip().isdigit():  # A label may come before a sentence.
+                return row._replace(fields={"document": rest}, stored=row.fields)
+        for name in self.columns.dotted:
+            value: Any = row.fields
+            for step in name.split("."):
+                value = value.get(step, ...) if isinstance(value, Mapping) else ...
+            if value is not ... and name not in row.fields:
+                row = row._replace(fields={**row.fields, name: value}, stored=row.stored or row.fields)
+        return row
+
+    def _laid_out(self, rows: Iterator[Row]) -> Iterator[Found]:
+        """The rows of one file. Its first ones settle the layout, unless a later one brings a new column."""
+        layout, sample, seen = Layout({}), list[Row](), set[Any]()
+        for first in rows:
+            batch = [first]
+            if _is_table(first) and (not sample or any(map(self.columns.wants, first.fields.keys() - seen))):
+                layout = self._settled(sample, batch, rows)
+                seen.update(key for row in sample for key in row.fields)
+            for row in batch:
+                yield row, layout if row.has_columns else self._text_layout(row)
+
+    def _settled(self, sample: list[Row], batch: list[Row], rows: Iterator[Row]) -> Layout:
+        """Moves `rows` into `batch` and `sample` until these have the columns that are needed."""
+        sample.append(batch[0])
+        while True:
+            more = list(islice(rows, max(len(batch), _ROWS_TO_SURVEY)))
+            batch += more
+            sample += filter(_is_table, more)
+            keys = frozenset(key for row in sample for key in row.fields)
+            layout = self._layouts.get(keys) or self.columns.layout(
+                sample, self.need_target, self.check_target
+            )
+            if not layout.missing:
+                return self._layouts.setdefault(keys, layout)
+            if self.need_target and len(sample) == 1 and not more:
+                return layout  # A file of one row, among files of one document each, is only a bad row.
+            if not more or len(batch) >= _ROWS_TO_FIND_COLUMNS:
+                raise InputError(f"{batch[0].place}: {layout.missing}")
+
+    def _text_layout(self, row: Row) -> Layout:
+        """For a row whose fields the reader named itself."""
+        layout = Layout({name: [name] for name in row.fields})
+        lacks_target = self.need_target and self.kind != "sentences" and not layout.has_target
+        return Layout(layout.keys, missing=_NO_SUMMARY) if lacks_target or self.kind == "reviews" else layout
+
+    def _with_lists_judged(self, found: Iterator[Found]) -> Iterator[tuple[Row, Layout, str | None]]:
+        """Judge a column's lists once for all files, by the rows that follow its first list."""
+        meanings: dict[Any, str] = {}
+        must_judge = self.check_target and self.kind == "pairs" and not self.data.summary_list
+
+        def is_open(row: Row, layout: Layout) -> bool:
+            return must_judge and _column(layout) not in meanings and bool(listed_summaries(row, layout))
+
+        for first in found:
+            batch = [first, *islice(found, _ROWS_TO_JUDGE_LISTS if is_open(*first) else 0)]
+            for row, layout in batch:
+                if is_open(row, layout):
+                    lists = [listed_summaries(*each) for each in batch if _column(each[1]) == _column(layout)]
+                    meanings[_column(layout)] = summary_lists.judge(_column(layout), lists, self.report)
+                yield row, layout, self.data.summary_list or meanings.get(_column(layout))
+
+    def _record(self, row: Row, layout: Layout, summary_list: str | None) -> Record | None:
+        problem = row.problem or layout.missing
+        record: Record = {"id": RowNumber(row.position), "document": "", "summary": "", "references": []}
+        try:
+            record = record if problem else to_record(row, layout, self.kind, summary_list, self.report)
+        except BadRow as error:
+            problem = str(error)
+        if self.whole_rows:
+            fields = {str(name): value for name, value in (row.stored or row.fields).items()}
+            problem = problem and f"{os.path.basename(row.place)}: {problem}"
+            return record | {
+                "fields": fields,
+                "metadata": row.metadata,
+                "problem": problem,
+                "has_target": layout.has_target,
+            }
+        if problem and not self.need_target:
+            raise InputError(f"{row.place}: {problem}")
+        if self.need_target and not (record["document"] and record["references"]):
+            self.report.skip(
+                row.place, problem or f"the {'summary' if record['document'] else 'document'} is empty"
+            )
+            return None
+        return record
 
 
-def _names(option: str | Sequence[str] | None) -> tuple[str, ...]:
-    return tuple(filter(None, [option] if isinstance(option, str) else option or ()))
+def _is_table(row: Row) -> bool:
+    return row.has_columns and not row.problem
 
 
-def _nothing_usable(source: Any, report: ReadReport, *, has_rows: bool) -> InputError:
-    name = describe_source(source)
+def _column(layout: Layout) -> Any:
+    return next(iter(layout["summary"]), None)
+
+
+def _nothing_usable(name: str, report: ReadReport, has_rows: bool) -> InputError:
     if not has_rows:
         return InputError(f"{name} has no usable rows: it is empty; give data with rows, or a wider slice")
     first = report.problems[0]

@@ -2,10 +2,10 @@
 
 import codecs
 import io
-import re
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,159 +13,137 @@ import chardet
 from xopen import xopen
 
 from tf_summarizer.data.reading import limits
-from tf_summarizer.data.reading.rows import Request, brief, refusing
+from tf_summarizer.data.reading.rows import Needs, brief, refusing
 from tf_summarizer.errors import InputError
 
 _BLOCK = 1 << 16
-# What editors and spreadsheets write around the world. Rarer rivals would win on short files by chance.
-_LATIN = ["cp1252", "cp1250", "cp1254", "mac-roman"]
-_GUESSED = [
-    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
-    *_LATIN,
-    *("cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "gb18030", "cp949", "cp950"),
-]
-_NOT_UTF8 = re.compile("[\udc80-\udcff]+")  # As "surrogateescape" leaves such bytes.
+_ERAS = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO | chardet.EncodingEra.LEGACY_MAC
+_ENCODING_FIX = "save it as UTF-8, or set data.encoding to its encoding"
 
 
 class Bytes(NamedTuple):
     name: str
-    head: bytes
-    """The first bytes, which `stream` has not lost."""
+    head: bytes  # the first bytes, which `stream` has not lost
     stream: io.BufferedReader
 
-    def whole(self) -> io.BytesIO:
+    def read(self, size: int) -> bytes:
+        with refusing(f"{self.name} is damaged or cut short", "copy or download it again"):
+            return self.stream.read(size)
+
+    def whole(self, xml_limit: int = limits.MAX_UNPACKED_BYTES) -> bytes:
         """For libraries that load a file at once. A zip file is measured by what it holds."""
-        content = io.BytesIO()
-        while block := self.stream.read(_BLOCK):
-            limits.check_unpacked(content.tell() + content.write(block), self.name)
-        if zipfile.is_zipfile(content):
-            limits.check_unpacked(
-                sum(part.file_size for part in zipfile.ZipFile(content).filelist), self.name
-            )
-        content.seek(0)
-        return content
+        content, parts = io.BytesIO(), []
+        while content.tell() <= limits.MAX_UNPACKED_BYTES and (block := self.read(_BLOCK)):
+            content.write(block)
+        if (size := content.tell()) <= limits.MAX_UNPACKED_BYTES and self.head.startswith(b"PK"):
+            parts = zipfile.ZipFile(content).filelist
+        if max(size, sum(part.file_size for part in parts)) > limits.MAX_UNPACKED_BYTES:
+            raise limits.too_large(self.name, limits.MAX_UNPACKED_BYTES)
+        if sum(part.file_size for part in parts if part.filename.endswith(".xml")) > xml_limit:
+            raise limits.too_large(self.name, xml_limit)
+        return content.getvalue()
 
 
-class _Source(io.RawIOBase):
-    """A stream that fails with its file's name, and is not closed along with its reader."""
+@contextmanager
+def open_bytes(path: Path) -> Iterator[Bytes]:
+    with refusing(f"{brief(path)} cannot be opened", "check its permissions and that it is not in use"):
+        file = path.open("rb")
+    with file:
+        yield unpack(brief(path), file)
 
-    def __init__(self, name: str, stream: Any) -> None:
-        self._name, self._stream = name, stream
+
+class _Borrowed(io.RawIOBase):
+    """A stream that is not closed along with its reader."""
+
+    def __init__(self, stream: Any) -> None:
+        self._stream = stream
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        with refusing(f"{self._name} is damaged or cut short", "copy or download it again"):
-            return self._stream.readinto(buffer)
+        return self._stream.readinto(buffer)
 
 
 def unpack(name: str, source: Any) -> Bytes:
     """Decompress by content, since names lie: browsers unpack downloads and keep the ".gz"."""
-    unpacked = xopen(io.BufferedReader(_Source(name, source), _BLOCK), "rb", threads=0)
-    stream: io.BufferedReader = io.BufferedReader(_Source(name, unpacked), _BLOCK)
-    return Bytes(name, stream.peek(_BLOCK), stream)
+    with refusing(f"{name} is damaged or cut short", "copy or download it again"):
+        unpacked = xopen(io.BufferedReader(_Borrowed(source), _BLOCK), "rb", threads=0)
+        stream: io.BufferedReader = io.BufferedReader(_Borrowed(unpacked), _BLOCK)
+        return Bytes(name, stream.peek(_BLOCK), stream)
 
 
-@contextmanager
-def open_bytes(path: Path) -> Iterator[Bytes]:
-    name = brief(path, 400)
-    with refusing(f"{name} cannot be opened", "check its permissions and that it is not in use"):
-        file = path.open("rb")
-    with file:
-        yield unpack(name, file)
+def _encoding_of(block: bytes, name: str, needs: Needs) -> str:
+    # chardet weighs only the start of what it is given, so plain lines are left out.
+    telling = (
+        b"" if b"\0" in block else b"".join(line for line in block.splitlines(True) if not line.isascii())
+    )
+    guess = chardet.detect(telling or block, encoding_era=_ERAS, prefer_superset=True)["encoding"] or ""
+    is_unicode = guess.lower().startswith("utf")
+    if needs.encoding and not is_unicode:  # So one setting serves a folder that also has UTF-8 files.
+        return needs.encoding
+    if not guess:
+        raise InputError(f"{name} is not text or a known format; {_ENCODING_FIX}")
+    if not is_unicode:
+        needs.report.guessed.add("encoding")
+        needs.report.note(
+            f"{name} is not UTF-8, and was read as {guess}; if that is wrong, set data.encoding"
+        )
+    return guess
 
 
-def _detect(data: bytes) -> str:
-    encoding = chardet.detect(data, include_encodings=_GUESSED, empty_input_encoding="cp1252")["encoding"]
-    return codecs.lookup(encoding).name if encoding else ""
-
-
-def _is_utf8(data: bytes, but_for_strays: bool = True) -> bool:
-    """Not left to chardet, which takes a whole file for MacRoman if one byte of it is stray."""
-    valid = data.decode("utf-8", "ignore")
-    beyond_ascii = len(valid) - len(valid.encode("ascii", "ignore"))
-    return len(data) - len(valid.encode()) <= beyond_ascii * but_for_strays
+def _decoded(file: Bytes, needs: Needs) -> Iterator[str]:
+    """Plain ASCII says nothing of the encoding, so that is named by the first block with anything else."""
+    block = file.read(_BLOCK)
+    is_wide = b"\0" in block[:4]  # UTF-16 and UTF-32 can look like ASCII, as ISO 2022 does.
+    while block and block.isascii() and not is_wide and b"\x1b$" not in block:
+        yield block.decode()
+        block = file.read(_BLOCK)
+    if block:
+        block += file.read(_BLOCK)
+        encoding = _encoding_of(block, file.name, needs)
+        with refusing(f"{file.name} is not {encoding} throughout", _ENCODING_FIX):
+            yield from codecs.iterdecode(chain([block], iter(lambda: file.read(_BLOCK), b"")), encoding)
 
 
 class Text:
     """Decoded text with LF line ends, of which no more than one row is ever held."""
 
-    def __init__(self, file: Bytes, request: Request, *, lone_cr_ends_line: bool = True) -> None:
-        self.name, self._report, self._legacy = file.name, request.report, ""
-        self._named = codecs.lookup(request.encoding).name if request.encoding else ""
-        self._encoding = self._choose_encoding(file.head)
-        self.head = re.sub("\r\n?", "\n", file.head.decode(self._encoding, "replace")).lstrip("\ufeff")
-        self._reader = io.TextIOWrapper(
-            file.stream,
-            self._encoding,
-            errors="surrogateescape" if self._encoding.startswith("utf-8") else "strict",
-            newline=None if lone_cr_ends_line or b"\n" not in file.head else "\n",
-        )
+    def __init__(self, file: Bytes, needs: Needs, *, lone_cr_ends_line: bool = True) -> None:
+        self.name, self._blocks = file.name, _decoded(file, needs)
+        if lone_cr_ends_line or b"\n" not in file.head:
+            self._blocks = _with_lf(self._blocks)
+        self.head = self._held = next(self._blocks, "").lstrip("\ufeff")
 
-    def read(self, size: int, *, to_line_end: bool = False) -> str:
-        fix = "save it as UTF-8, or set data.encoding to its encoding"
-        with refusing(f"{self.name} is not {self._encoding.removesuffix('-sig')} throughout", fix):
-            text = self._reader.read(size)
-            if to_line_end and not text.endswith("\n"):
-                text += self._reader.readline(limits.MAX_ROW_CHARACTERS + 1)
-            return text if text.isascii() else self._repaired(text)
+    def read(self, size: int) -> str:
+        text = self._held
+        while len(text) < size and (block := next(self._blocks, None)) is not None:
+            text += block
+        self._held = text[size:]
+        return text[:size]
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """Each line with its number and its line end."""
-        number = 0
-        while block := self.read(_BLOCK, to_line_end=True):
-            for line in re.findall(".*\n|.+", block):
-                number += 1
+        number, line = 1, ""
+        while block := self.read(_BLOCK):
+            for part in io.StringIO(block, newline="\n"):
+                line += part
                 if len(line) - line.endswith("\n") > limits.MAX_ROW_CHARACTERS:
                     raise limits.row_too_long(f"{self.name}:{number}")
-                yield number, line.lstrip("\ufeff")  # Joined files keep their byte-order marks.
+                if line.endswith("\n"):
+                    yield number, line.lstrip("\ufeff")  # Joined files keep their byte-order marks.
+                    number, line = number + 1, ""
+        if line:
+            yield number, line.lstrip("\ufeff")
 
     def whole(self) -> str:
-        text = self.read(limits.MAX_ROW_CHARACTERS + 1)
-        if self.read(1) or len(text) > limits.MAX_ROW_CHARACTERS:
+        text = self.read(limits.MAX_ROW_CHARACTERS)
+        if self.read(1):
             raise limits.row_too_long(f"{self.name}:1")
         return text
 
-    def _choose_encoding(self, head: bytes) -> str:
-        if self._named.startswith(("iso2022", "utf-7", "hz")):  # These look like ASCII.
-            return self._named
-        if (b"\0" in head or not _is_utf8(head)) and (guess := _detect(head)).startswith("utf"):
-            if not guess.startswith("utf-8"):
-                self._report.note(f"{self.name} was read as {guess.upper()}")
-            return guess
-        if _is_utf8(head):
-            return "utf-8-sig"
-        legacy = self._legacy_encoding(head)
-        is_joined = any(_is_utf8(line, False) and not line.isascii() for line in head.splitlines())
-        return "utf-8" if is_joined and legacy in _LATIN else legacy
 
-    def _legacy_encoding(self, data: bytes) -> str:
-        """The encoding of whatever is not UTF-8 in this file. Stray bytes are too few to guess from."""
-        if not self._legacy:
-            sample = b"\n".join(line for line in data.splitlines() if not _is_utf8(line))
-            self._legacy = self._named or _detect(sample.replace(b"\0", b""))
-            if not self._legacy:
-                raise InputError(f"{self.name} is not text or a known format; save it as JSON Lines or CSV")
-            label = self._legacy.replace("cp125", "Windows-125")
-            fix = "" if self._named else "; if that garbles it, set data.encoding"
-            self._report.note(f"{self.name} has text that is not UTF-8, which was read as {label}{fix}")
-            if not self._named:
-                self._report.guessed.add("encoding")
-        return self._legacy
-
-    def _repaired(self, text: str) -> str:
-        """Decode again what was not UTF-8: the first such byte can come anywhere in a file."""
-        data = text.encode("utf-8", "surrogateescape")
-        if len(data) == len(text.encode("utf-8", "ignore")):  # Several times faster than a search.
-            return text
-        legacy = self._legacy_encoding(data)
-        errors = "strict" if legacy in ("utf-8", "ascii") else "replace"
-
-        def decode(part: str) -> str:
-            return part.encode("utf-8", "surrogateescape").decode(legacy, errors)
-
-        return "\n".join(
-            _NOT_UTF8.sub(lambda run: decode(run[0]), line) if _is_utf8(raw) else decode(line)
-            for line, raw in zip(text.split("\n"), data.split(b"\n"), strict=True)
-        )
+def _with_lf(blocks: Iterator[str]) -> Iterator[str]:
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    yield from map(newlines.decode, blocks)
+    yield newlines.decode("", final=True)

@@ -7,8 +7,7 @@ from itertools import combinations
 from statistics import fmean
 
 from tf_summarizer.data.reading.columns import simplify
-from tf_summarizer.data.reading.report import ReadReport
-from tf_summarizer.data.reading.rows import brief
+from tf_summarizer.data.reading.rows import ReadReport, brief
 from tf_summarizer.errors import InputError
 
 # Alternatives say the same thing, so they share words: 0.26 of them in SciTLDR and 0.52 in DialogSum.
@@ -17,7 +16,7 @@ _BOUNDARY = 0.19
 _SPREAD = 0.16  # One row's share strays this far, so a few rows settle less than many.
 _ITEMS_COMPARED = 6
 _MEANING_OF_NAME = {
-    **dict.fromkeys(["summaries", "targets", "tldr", "reference", "headlines"], "references"),
+    **dict.fromkeys(["summaries", "targets", "tldr", "reference", "references", "headlines"], "references"),
     **dict.fromkeys(["highlights", "abstract", "abstracttext"], "sentences"),
 }
 _UNSPACED = "\u0e00-\u0eff\u3040-\u9fff\uac00-\ud7af"
@@ -29,6 +28,7 @@ _READINGS = {"sentences": "the sentences of one summary", "references": "alterna
 def evident_meaning(lists: Sequence[Sequence[str]]) -> str | None:
     """What lists of at least two texts show by their words alone."""
     terms = [[set(_TERM.findall(text.casefold())) for text in texts[:_ITEMS_COMPARED]] for texts in lists]
+    terms = [row for row in terms if len(row) > 1]
     # Items of a word or two are not sentences, and share nothing even when they are alternatives.
     if not terms or fmean(len(item) for row in terms for item in row) < 2:
         return None
@@ -36,7 +36,7 @@ def evident_meaning(lists: Sequence[Sequence[str]]) -> str | None:
         fmean(2 * len(one & other) / max(len(one) + len(other), 1) for one, other in combinations(row, 2))
         for row in terms
     )
-    lead = (shared - _BOUNDARY) * math.sqrt(len(lists)) / _SPREAD
+    lead = (shared - _BOUNDARY) * math.sqrt(len(terms)) / _SPREAD
     # Sharing few words proves less than sharing many, as a paraphrase may share none.
     return "references" if lead > 1 else "sentences" if lead < -2 else None
 

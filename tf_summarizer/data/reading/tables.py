@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tf_summarizer.data.reading.rows import Request, Row, bad_row, brief, listing
+from tf_summarizer.data.reading.rows import Needs, Row, bad_row, brief, listing
 from tf_summarizer.errors import InputError
 
 HEADER_SEARCH_ROWS = 50
@@ -23,19 +23,21 @@ class Header(NamedTuple):
     names: list[str]
     wanted: int
     """How many of the names are of use."""
+    is_data: bool = False
+    """Whether the table has no header, so that its line is the first row and its names are numbers."""
 
     @property
     def width(self) -> int:
         return max(index for index, name in enumerate(self.names, 1) if name)
 
 
-def find_header(top: Iterable[Cells], request: Request) -> Header | None:
+def find_header(top: Iterable[Cells], needs: Needs) -> Header | None:
     """The first row with the most wanted names; failing that, the first row of the usual width."""
     rows: list[Header] = []
     for cells in top:
         names = [str(value).strip()[:_MAX_NAME_LENGTH] for value in cells.values]
         if any(names):
-            row = Header(cells.line, names, sum(map(request.wants, set(names))))
+            row = Header(cells.line, names, sum(map(needs.wants, set(names))))
             rows.append(row._replace(wanted=0) if rows and _looks_like_data(row, rows) else row)
     if not rows:
         return None
@@ -43,7 +45,16 @@ def find_header(top: Iterable[Cells], request: Request) -> Header | None:
     if best.wanted:
         return best
     usual_width = Counter(row.width for row in rows).most_common(1)[0][0]
-    return next(row for row in rows if row.width >= usual_width)
+    first, *below = [row for row in rows if row.width >= usual_width]
+    # A form's questions are long for names, but end as no document does.
+    longest = max(first.names, key=len)
+    if below and _is_sentence(longest) and not longest.endswith(("?", ":")):
+        return Header(first.line, [f"column ({index + 1})" for index in range(first.width)], 0, is_data=True)
+    return first
+
+
+def _is_sentence(text: str) -> bool:
+    return len(text.encode()) > 60 or (len(text.split()) > 4 and text.endswith((".", "!")))
 
 
 def _looks_like_data(row: Header, above: list[Header]) -> bool:
@@ -53,30 +64,32 @@ def _looks_like_data(row: Header, above: list[Header]) -> bool:
     return row.wanted == 1 and 1 < row.width <= max(earlier.width for earlier in above)
 
 
-def refuse_repeated_names(place: str, names: list[str], request: Request) -> None:
+def refuse_repeated_names(place: str, names: list[str], needs: Needs) -> None:
     for name, count in Counter(names).items():
-        if count > 1 and request.wants(name):
+        if count > 1 and needs.wants(name):
             raise InputError(
                 f"{place}: {count} of the columns {listing(names)} are '{brief(name)}'; rename one"
             )
 
 
-def name_cells(origin: str, header: Header, grid: Iterable[Cells], request: Request) -> Iterator[Row]:
-    refuse_repeated_names(f"{origin}:{header.line}", header.names, request)
+def name_cells(origin: str, header: Header, grid: Iterable[Cells], needs: Needs) -> Iterator[Row]:
+    refuse_repeated_names(f"{origin}:{header.line}", header.names, needs)
     named = {
         index: name for index, name in enumerate(header.names) if name and name not in header.names[:index]
     }
+    if header.is_data:
+        needs.report.note(f"{origin} starts with a sentence, not a header, so its columns were numbered")
     for line, values, problem in grid:
-        if line == header.line:
+        if line == header.line and not header.is_data:
             continue
         if problem and line > header.line:
             yield bad_row(origin, line, values[0], problem)
         elif not problem and all(isinstance(value, str) and not value.strip() for value in values):
             continue
         elif line < header.line:
-            request.report.note(f"{origin}: the text above the header on line {header.line} was left out")
+            needs.report.note(f"{origin}: the text above the header on line {header.line} was left out")
         elif list(values) == header.names:
-            request.report.note(f"{origin}: repeats of the header were left out")
+            needs.report.note(f"{origin}: repeats of the header were left out")
         else:
             # Spreadsheets may leave out the separators of empty cells at the end of a row.
             values = [*values, *[""] * (len(header.names) - len(values))]
@@ -84,7 +97,7 @@ def name_cells(origin: str, header: Header, grid: Iterable[Cells], request: Requ
             for index, value in enumerate(values):
                 if index in named:
                     fields[named[index]] = value
-                elif request.every_column and (index < header.width or value != ""):
+                elif needs.every_column and (index < header.width or value != ""):
                     name = header.names[index] if index < header.width else ""
                     fields[f"{name or 'column'} ({index + 1})"] = value
             yield Row(origin, line, fields)

@@ -22,15 +22,15 @@ def looks_like_tfrecord(head: bytes) -> bool:
 
 
 def read_tfrecords(file: Bytes) -> Iterator[Row]:
-    for number, header in enumerate(iter(lambda: file.stream.read(_HEADER_BYTES), b""), 1):
+    for number, header in enumerate(iter(lambda: file.read(_HEADER_BYTES), b""), 1):
         damaged = f"{file.name}:{number}: the TFRecord is damaged or cut short; write or copy the file again"
         if not _is_header(header):
             raise InputError(damaged)
         length = int.from_bytes(header[:_LENGTH_BYTES], "little")
         if length > limits.MAX_ROW_BYTES:
             raise limits.row_too_long(f"{file.name}:{number}")
-        payload = file.stream.read(length)
-        if file.stream.read(_CHECKSUM_BYTES) != _checksum(payload):
+        payload = file.read(length)
+        if file.read(_CHECKSUM_BYTES) != _checksum(payload):
             raise InputError(damaged)
         yield _row(file.name, number, payload)
 
