@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from tf_summarizer.checking.languages import is_latin
 from tf_summarizer.config import Monitor
 from tf_summarizer.config.family import SMALL_ENCODER
 from tf_summarizer.data.batching import by_length, overlapped, pad
 from tf_summarizer.errors import InputError
-from tf_summarizer.evaluation.languages import is_latin
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.pretrained.fetching import fetch
 from tf_summarizer.runtime.memory import needing_memory
@@ -144,7 +144,7 @@ class BertScorer:
     @property
     def pretrained(self) -> Pretrained | None:
         """The encoder, for a run to keep. None with `bert-score`, which loads its own."""
-        return self._native and self._native.pretrained
+        return self._native.pretrained if self._native else None
 
     def can_read(self, texts: Sequence[str]) -> bool:
         if self._native is not None:
@@ -252,7 +252,8 @@ class _Native:
             for text in texts
             if text not in cache
         }
-        waiting, found = sorted({window for own in windows.values() for window in own}), {}
+        waiting = sorted({window for own in windows.values() for window in own})
+        found: dict[tuple, np.ndarray] = {}
 
         def states_of(indices: list[int]) -> np.ndarray:
             ids = pad([np.array(waiting[index], np.int32) for index in indices])

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tf_summarizer.checking.checker import Checker
 from tf_summarizer.config import Config, Data
 from tf_summarizer.data.reading import ReadReport, Record
 from tf_summarizer.data.reading.cells import BadCell, as_sentence, as_text, is_prose, unspelled
@@ -19,7 +20,7 @@ from tf_summarizer.data.reading.rows import Needs, Row, listing
 from tf_summarizer.data.reading.sources import iter_rows
 from tf_summarizer.data.reading.summary_lists import evident_meaning
 from tf_summarizer.errors import InputError
-from tf_summarizer.evaluation.bertscore import BertScorer
+from tf_summarizer.evaluation.bertscore import scorer_for
 from tf_summarizer.evaluation.scoring import Evaluation, evaluate
 from tf_summarizer.results import Result
 
@@ -214,5 +215,7 @@ def read_results(file: str, records: Sequence[Record], config: Config) -> list[R
 
 def evaluate_predictions(file: str, records: Sequence[Record], config: Config) -> Evaluation:
     results = read_results(file, records, config)
-    scorer = BertScorer(config.monitor) if config.monitor.bertscore_model else None
-    return evaluate(records, results, scorer, config, settings={"predictions": file})
+    scorer = scorer_for(config.monitor, [record["summary"] for record in records])
+    return evaluate(
+        records, results, scorer, config, checker=Checker.of(config), settings={"predictions": file}
+    )

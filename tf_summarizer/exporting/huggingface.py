@@ -12,6 +12,7 @@ from safetensors.numpy import save_file
 
 from tf_summarizer.config import Config, Decode
 from tf_summarizer.config.summarizers import DOCUMENT
+from tf_summarizer.data.prompts import AFTER_REQUEST, BEFORE_REQUEST
 from tf_summarizer.data.tokenizer import Tokenizer
 from tf_summarizer.errors import InputError
 from tf_summarizer.exporting.notes import notes_of
@@ -31,7 +32,8 @@ _STALE = (
 )
 
 
-def _tensors(task: GeneratingTask) -> dict[str, np.ndarray]:
+def published_tensors(task: GeneratingTask) -> dict[str, np.ndarray]:
+    """By their names in transformers, with LoRA merged in."""
     naming, merged = task.model.naming(), merged_kernels(task.model.weights)
     parts: dict[str, list[np.ndarray]] = {}  # GPT-2 has its queries, keys and values in one tensor
     for variable in published_weights(task.model):
@@ -117,7 +119,7 @@ def _tokenizer(task: GeneratingTask, padding: int) -> dict[str, Any]:
         settings["padding_side"] = "left"
         if tokenizer.opening:
             settings["bos_token"] = tokenizer.pieces(tokenizer.opening)[0]
-        elif (first := task.pretrained.architecture.get("bos_token_id")) in tokenizer.special:
+        elif (first := task.pretrained.architecture.get("bos_token_id", -1)) in tokenizer.special:
             settings["bos_token"] = tokenizer.pieces([first])[0]
         settings |= {role: piece for role, piece in markers.get("named", {}).items() if piece}
     return {"tokenizer.json": description, "tokenizer_config.json": settings}
@@ -134,22 +136,23 @@ def _special_ids(task: GeneratingTask) -> dict[str, int]:
 def generation_files(task: GeneratingTask, config: Config, ours: Collection[str]) -> dict[str, Any]:
     """All that PyTorch needs beside the weights to write as we do, by file name."""
     decode, ids = config.decode, _special_ids(task)
-    if decode.long_documents != "truncate" or decode.whole_sentences:
+    if decode.long_documents != "truncate":
         log.warning(
-            "transformers has no decode.long_documents or decode.whole_sentences, so they are left out."
+            "transformers cannot choose passages, so there it reads only the start of a long document."
         )
+    if decode.whole_sentences or decode.no_repeat_sentences:
+        log.info("transformers drops no repeated or unfinished sentence.")
     if decode.candidates > 1:
         log.warning("transformers has no ranker, so it gives the first draft.")
     generation = ids | _generation(task, decode) | {"suppress_tokens": list(task.special_tokens.reserved)}
     generation |= {"eos_token_id": task.special_tokens.ends} if task.special_tokens.other_ends else {}
     files = {"generation_config.json": generation, **_tokenizer(task, ids["pad_token_id"])}
-    if task.pretrained.is_causal:
-        if decode.no_repeat_ngram_size:
-            log.warning(
-                "transformers would ban the prompt's phrases too, so no_repeat_ngram_size is left out."
-            )
-            generation["no_repeat_ngram_size"] = 0
+    if task.pretrained.is_causal and decode.no_repeat_ngram_size:
+        log.warning("transformers would ban the prompt's phrases too, so no_repeat_ngram_size is left out.")
+        generation["no_repeat_ngram_size"] = 0
     log.info("Ask it with the prompt %r, as training did. %s has that.", task.prompter.template, EXPORT_NOTES)
+    if task.pretrained.stats.needs_request is not None:
+        log.info("Put %r before each document.", f"{BEFORE_REQUEST}THE REQUEST{AFTER_REQUEST}")
     return files | {EXPORT_NOTES: notes_of(task, config, ours)}
 
 
@@ -179,6 +182,6 @@ def write_huggingface(task: GeneratingTask, config: Config, ours: Collection[str
         out,
         {"config.json": architecture, **generation_files(task, config, ours)},
         "model.safetensors",
-        _tensors(task),
+        published_tensors(task),
     )
     return out

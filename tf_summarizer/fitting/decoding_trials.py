@@ -29,7 +29,11 @@ class Trials:
     def __init__(self, run: OpenRun, step: int, records: Sequence[Record]) -> None:
         self._run, self._directory, self._setup = run, run.directory, evaluation_setup(run.task, records)
         self.records, self.decode = self._setup.records, run.config.decode
-        self._identity = [step, [record["document"] for record in self.records], encoding_key(run.task)]
+        self._identity = [
+            step,
+            [[record["document"], record.get("request")] for record in self.records],
+            encoding_key(run.task),
+        ]
         self._tokenizer = run.task.pretrained.writer.tokenizer
         self.reference_lengths = self._lengths([record["summary"] for record in self.records])
 
@@ -108,7 +112,7 @@ def rank_again(run: OpenRun) -> dict[str, float]:
 
 
 def store_decode(run: OpenRun, reasons: dict[str, str], **notes: Any) -> None:
-    """Write the run's decoding settings into its directory, and rank its best checkpoints if it has several."""
+    """Store the run's decoding settings, and rank its best checkpoints again if it has several."""
     decode, directory = run.config.decode, run.directory
     has_changed = decode.shaping_text() != directory.config().decode.shaping_text()
     if has_changed and len(checkpoints.saved_steps(directory.path / "best")) > 1:

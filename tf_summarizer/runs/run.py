@@ -24,9 +24,11 @@ from tf_summarizer.fitting.examples import evaluation_setup
 from tf_summarizer.fitting.open_run import OpenRun
 from tf_summarizer.fitting.run_directory import SET_AFTERWARDS, RunDirectory
 from tf_summarizer.fitting.settings import settle
+from tf_summarizer.inference.offsets import in_original
 from tf_summarizer.inference.summarizer import Summarizer
 from tf_summarizer.results import Result, Table, no_progress
 from tf_summarizer.runs.loading import Loaded, inherited_columns, open_checkpoint
+from tf_summarizer.runs.versions import compare_versions
 from tf_summarizer.runtime.console import on_screen, progress_bar
 from tf_summarizer.runtime.memory import FOR_DECODING, needing_memory
 from tf_summarizer.runtime.privacy import as_private_as, umask_for
@@ -73,9 +75,7 @@ class Run:
     @property
     def task(self) -> "Task":
         if self._loaded.task is None:
-            raise InputError(
-                f"{self._loaded.pretrained.label} only summarizes. Use the run that it came from."
-            )
+            raise InputError(f"{self._loaded.label} only summarizes. Use the run that it came from.")
         return self._loaded.task
 
     @property
@@ -84,7 +84,7 @@ class Run:
 
     @property
     def path(self) -> Path | None:
-        return self._loaded.directory and self._loaded.directory.path
+        return self._loaded.directory.path if self._loaded.directory else None
 
     def _directory(self, lack: str) -> RunDirectory:
         if self._loaded.directory is None:
@@ -93,10 +93,11 @@ class Run:
 
     def private_file(self) -> Path | None:
         """One that is as private as the data that it was trained on."""
-        return self._loaded.directory and self._loaded.directory.private_file()
+        return self._loaded.directory.private_file() if self._loaded.directory else None
 
-    def read(self, source: Any, need_target: bool = True) -> list[Record]:
-        return list(stream(source, self.config, need_target=need_target, inherited=self._inherited))
+    def read(self, source: Any, need_target: bool = True, request: str | None = None) -> list[Record]:
+        records = stream(source, self.config, need_target=need_target, inherited=self._inherited)
+        return list(self.summarizer.with_requests(records, request))
 
     def validation_records(self) -> list[Record]:
         return self._directory("validation data. Give a file to evaluate on").validation_records()
@@ -112,7 +113,9 @@ class Run:
             else ()
         )
         config = dataclasses.replace(config, decode=dataclasses.replace(config.decode, **decode))
-        return self.summarizer.with_decode(settle(config, self._loaded.pretrained, ours=ours)[0].decode)
+        if self._loaded.pretrained:
+            config, _ = settle(config, self._loaded.pretrained, ours=ours)
+        return self.summarizer.with_decode(config.decode)
 
     def ready(self, **decode: Any) -> Summarizer:
         """Its summarizer with these `decode` keys, after any refusal or warning about them."""
@@ -121,22 +124,29 @@ class Run:
             self._directory("ranker, which decode.candidates needs. Train or adapt it first")
             with on_screen():
                 log.warning(
-                    "This run has learned no ranker yet, so each first draft is kept. To learn one, finish the "
-                    "training, or run: tf-summarizer tune %s --set decode.candidates=%d",
+                    "This run has learned no ranker yet, so each first draft is kept. To learn one, "
+                    "finish the training, or run: tf-summarizer tune %s --set decode.candidates=%d",
                     *(shlex.quote(str(self.path)), count),
                 )
         return summarizer
 
-    def summarize(self, texts: Any, *, attention: bool = False, **decode: Any) -> Table:
+    def summarize(
+        self, texts: Any, *, request: str | None = None, attention: bool = False, **decode: Any
+    ) -> Table:
         """One result for each input, in order. Keywords override the config's `decode` keys.
 
         A string is one text. Also takes a list of texts, or anything that `read_records` reads, with
-        files given as a `Path`.
+        files given as a `Path`. `request` says what to write for all of them.
         """
         source = _as_source(texts)
-        records = [] if isinstance(source, list) and not source else self.read(source, need_target=False)
+        records = [] if isinstance(source, list) and not source else self.read(source, False, request)
         with progress_bar("Summarizing", len(records)) as bar:
-            return Table(self.ready(**decode).summarize(records, bar.update, attention))
+            results = self.ready(**decode).summarize(records, bar.update, attention)
+        if isinstance(source, list) and all(
+            isinstance(row, tuple) and isinstance(row[0], str) for row in source
+        ):
+            results = [in_original(result, row[0]) for result, row in zip(results, source, strict=False)]
+        return Table(results)
 
     def evaluate(self, data: Any = None, *, adapt_on: Any = None, **decode: Any) -> Evaluation:
         """Scores beside the baselines. Without `data`, it does what the monitor did, on the same rows.
@@ -164,14 +174,15 @@ class Run:
     def evaluation_of(
         self, records: Sequence[Record], results: Sequence[Result], config: Config
     ) -> Evaluation:
-        task, label = self._loaded.task, self.path or self._loaded.pretrained.label
+        task, label = self._loaded.task, self.path or self._loaded.label
         with on_screen():
             evaluation = evaluate(
                 records,
                 results,
                 self._scorer_for(records),
                 config,
-                measures=task and task.measure(records, results, no_progress),
+                checker=self.summarizer.checker,
+                measures=task.measure(records, results, no_progress) if task else None,
                 metrics=self.metrics,
                 settings={"model": str(label), "step": self.step, "decode": to_plain(config.decode)},
             )
@@ -179,12 +190,12 @@ class Run:
 
     def caveat(self, records: Sequence[Record]) -> str | None:
         """Why a score on these records flatters it, if it does."""
-        return self._loaded.directory and self._loaded.directory.caveat(records)
+        return self._loaded.directory.caveat(records) if self._loaded.directory else None
 
     def _scorer_for(self, records: Sequence[Record]) -> BertScorer | None:
         references, monitor = [record["summary"] for record in records], self.config.monitor
         if not (self._scorer and self._scorer.can_read(references)):
-            own = self._loaded.directory and self._loaded.directory.scorer(monitor.bertscore_model)
+            own = self._loaded.directory.scorer(monitor.bertscore_model) if self._loaded.directory else None
             self._scorer = scorer_for(monitor, references, own)
         return self._scorer
 
@@ -205,7 +216,7 @@ class Run:
 
         Without `run_dir` it is temporary, until its `save`. `overrides` are `KEY=VALUE` strings.
         """
-        label = f"{self.path} at step {self.step}" if self.path else self._loaded.pretrained.label
+        label = f"{self.path} at step {self.step}" if self.path else self._loaded.label
         config = adapt.adaptation_config(self.task, self.config, label, overrides, self._loaded.directory)
         validation, inherited = (
             config.data.validation if validation is None else validation,
@@ -213,6 +224,8 @@ class Run:
         )
         with on_screen():
             records = list(stream(data, config, inherited=inherited))
+            if self.summarizer.stats.needs_request:
+                records = list(self.summarizer.with_requests(records))
             # A few examples leave none to hold out.
             held_out = (
                 records if validation is None else list(stream(validation, config, inherited=inherited))
@@ -226,6 +239,10 @@ class Run:
         fit.train(config, directory.path, records, held_out, start, umask=umask)
         adapted = type(self)(open_checkpoint(directory))
         adapted.scratch = scratch
+        if self._loaded.directory:
+            compare_versions(
+                self._loaded.directory, lambda: self.summarizer, directory, lambda: adapted.summarizer
+            )
         return adapted
 
     def save(self, run_dir: str | os.PathLike) -> Path:
@@ -233,7 +250,7 @@ class Run:
         directory = self._directory("run directory to save. Use export, or adapt it first")
         from tf_summarizer.fitting.decoding_trials import store_decode
 
-        stored = to_plain(settle(directory.config(), self._loaded.pretrained)[0].decode)
+        stored = to_plain(settle(directory.config(), self.task.pretrained)[0].decode)
         with (
             as_private_as(run_dir, self.private_file()),
             directory.copied_to(Path(run_dir)) as copy,
@@ -277,13 +294,27 @@ class Run:
                 self.summarizer = dataclasses.replace(run.summarizer, ranker=ranker)
         return trials
 
-    def export(self, out: str | os.PathLike, format: str = "savedmodel") -> Path:
-        """Write a "savedmodel", "transformers", "peft" or "ctranslate2" folder."""
-        from tf_summarizer.exporting.formats import export
+    def export(self, out: str | os.PathLike, format: str = "savedmodel", *, bits: int | None = None) -> Path:
+        """Write a "savedmodel", "transformers", "peft", "ctranslate2" or "gguf" model, and check it.
 
-        ours = self._loaded.directory.notes().ours() if self._loaded.directory else set()
-        with on_screen(), as_private_as(out, self.private_file()):
-            return export(self.task, self.ready(), format, Path(out), ours)
+        `bits` is 16 or 8, for "gguf".
+        """
+        from tf_summarizer.exporting.formats import export
+        from tf_summarizer.runs.export_check import check_export
+
+        directory, summarizer = self._loaded.directory, self.ready()
+        with on_screen():
+            with as_private_as(out, self.private_file()):
+                path = export(
+                    self.task,
+                    summarizer,
+                    format,
+                    Path(out),
+                    directory.notes().ours() if directory else (),
+                    bits,
+                )
+            check_export(summarizer, self.validation_records() if directory else [], format, path)
+        return path
 
     def report(self, out: str | os.PathLike | None = None, *, data: Any = None) -> Path:
         """Write one self-contained HTML page about the run, by default `report.html` in its directory.
@@ -297,10 +328,10 @@ class Run:
         records, adapted = self.rows_to_score(data)
         stored = report.stored_results(directory, self.config, self.step, records) if data is None else None
         with adapted():
-            evaluation = self.evaluation_of(records, stored or self.summarize(records), self.config)
+            evaluation = self.evaluation_of(records, stored or self.ready().summarize(records), self.config)
             rows = report.ranked_rows(records, evaluation)
             pictures = self._pictures(rows[0]["record"], rows[-1]["record"], len(rows))
-        about = f"{self.task.spec.name} from {self._loaded.pretrained.label}"
+        about = f"{self.task.spec.name} from {self._loaded.label}"
         page = report.page(
             directory, self.config, about, self.history(), evaluation, rows, pictures, self._topics(10)
         )
@@ -311,7 +342,9 @@ class Run:
         has_attention = hasattr(self.model, "source_attention")
         if self.config.model.writes_text and not has_attention:
             return {}
-        results = zip(("best", "worst"), self.summarize([best, worst], attention=has_attention), strict=True)
+        results = zip(
+            ("best", "worst"), self.summarizer.summarize([best, worst], attention=has_attention), strict=True
+        )
         figures = {f"The {label} example, {result.id}.": result.plot() for label, result in results}
         return {"Attention" if has_attention else "Sentence scores": figures}
 
@@ -348,7 +381,7 @@ class Run:
     def _summary(self) -> dict[str, Any]:
         return {
             "family": type(self.config.model).__name__,
-            "model": self._loaded.pretrained.label,
+            "model": self._loaded.label,
             "path": self.path,
             "step": self.step,
         }

@@ -43,6 +43,7 @@ class WholeFile:
         self._results, self._job = self._folder / "results.jsonl", self._folder / "job.json"
         self._lock, self._mark = self._folder / "lock", self._folder / "made-by-tf-summarizer"
         self._moved = self._folder / "moved"  # the checksum of OUT, once it is about to appear
+        self._drafts = self._folder / "drafts.jsonl"
         self._refuse_to_replace()
         self._columns: dict[str, None] = {}
         self._metadata: dict[bytes, bytes] = {}
@@ -67,16 +68,22 @@ class WholeFile:
     def _exists(self) -> InputError:
         return InputError(f"{self.out} already exists, and is never replaced. Choose another --out.")
 
-    def summarize(self, run: Run) -> Iterator[Result]:
+    def summarize(self, run: Run, request: str | None = None) -> Iterator[Result]:
         """Do what is left, write the file, and then give every readable row's result."""
+        if request is not None or run.summarizer.stats.needs_request:
+            for _ in run.summarizer.with_requests(self._read(), request):  # refuse before any work
+                pass
         try:
             with self._claimed():
-                done = self._resume(run)
+                done = self._resume(run, request)
                 if not self._is_written():
-                    self._predict(run, done)
+                    self._predict(run, request, done)
                     self._write()
-                yield from (Result(id="", **row) for row in self._stored() if "error" not in row)
+                yield from (
+                    Result(id="", **row) for row in self._stored() if row["stop_reason"] != "unreadable"
+                )
                 remove_abandoned(self._folder)
+                self._drafts.unlink(missing_ok=True)
                 for path in (self._moved, self._job, self._results):
                     path.unlink()
             self._lock.unlink(missing_ok=True)
@@ -100,9 +107,13 @@ class WholeFile:
         except filelock.Timeout:
             raise InputError(f"Another process is writing {self.out}. Wait for it, or stop it.") from None
 
-    def _resume(self, run: Run) -> int:
+    def _resume(self, run: Run, request: str | None) -> int:
         """How many rows are done."""
-        job = {"the input": self._digest[:12], "the model": run._fingerprint()[:12]} | {
+        job = {
+            "the input": self._digest[:12],
+            "the model": run.summarizer.fingerprint()[:12],
+            "--request": request,
+        } | {
             name: value
             for name, value in flatten(run.config).items()
             if name.startswith(("decode.", "data.", "model.", "monitor.faith")) and name not in _MAY_CHANGE
@@ -110,6 +121,7 @@ class WholeFile:
         job, fix = json.loads(json.dumps(job)), f"delete {self._folder} to start again"
         if not self._job.exists():
             self._results.write_bytes(b"")
+            self._drafts.unlink(missing_ok=True)
             replace_file(self._job, json.dumps(job))
         try:
             before = dict(json.loads(self._job.read_bytes()))
@@ -143,11 +155,12 @@ class WholeFile:
             log.info("Resuming %s after %s.", self.out, counted(done, "row"))
         return done
 
-    def _predict(self, run: Run, done: int) -> None:
-        decode = run.config.decode
-        run._check_ranker(decode)
+    def _predict(self, run: Run, request: str | None, done: int) -> None:
+        summarizer = run.ready()
+        summarizer.engine.keep_drafts_in(self._drafts)
+        left = summarizer.with_requests(itertools.islice(self._read(), done, None), request)
         with progress_bar("Summarizing", self._count, initial=done) as bar, open(self._results, "ab") as file:
-            for records in chunks(itertools.islice(self._read(), done, None), _ROWS_AT_ONCE):
+            for records in chunks(left, _ROWS_AT_ONCE):
                 rows = [
                     {
                         "summary": "",
@@ -157,7 +170,7 @@ class WholeFile:
                     }
                     if record["problem"]
                     else {name: value for name, value in result.to_dict().items() if name != "id"}
-                    for record, result in zip(records, run._results(records, decode, bar.update), strict=True)
+                    for record, result in zip(records, summarizer.summarize(records, bar.update), strict=True)
                 ]
                 file.write(json.dumps(checksums.sealed({"first": done, "results": rows})).encode() + b"\n")
                 file.flush()
@@ -198,7 +211,9 @@ class WholeFile:
             "Wrote %s, with the summaries in '%s'.", counted(self._count, "row"), self._column("summary")
         )
         if unread := sum("error" in row for row in self._stored()):
-            log.warning("Rows that could not be read: %d. '%s' says why.", unread, self._column("error"))
+            log.warning(
+                "Rows that could not be read or summarized: %d. '%s' says why.", unread, self._column("error")
+            )
 
 
 def _content(record: Record) -> bytes:
