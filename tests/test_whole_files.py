@@ -53,7 +53,7 @@ def test_every_row_and_column_is_kept_as_text_and_the_output_trains(ending, run,
     (source := tmp_path / "in.csv").write_text(TABLE, "utf-8")
     out = tmp_path / f"out.{ending}"
     code, output, messages = call(summarize, run.path, source, "--out", out)
-    assert (code, output) == (0, f"{out}\n") and "could not be read: 1" in messages
+    assert (code, output) == (0, f"{out}\n") and "could not be read or summarized: 1" in messages
     rows, guard = read_back(out), "'" * (ending == "csv")
     assert list(rows[0])[:5] == ["column (1)", "code", "text", "note", "note (5)"]
     assert [row.get("code") or "" for row in rows] == ["007", "", "009", "010"]
@@ -236,15 +236,16 @@ def stopped(run, call, tmp_path, monkeypatch):
         "--out",
         tmp_path / "out.xlsx",
     ]
-    results = run._results
+    kind = type(run.summarizer)
+    results = kind.summarize
 
-    def stop(records, *more):
+    def stop(summarizer, records, *more):
         if records[0]["id"] == "r4":
             raise KeyboardInterrupt
-        return results(records, *more)
+        return results(summarizer, records, *more)
 
     with monkeypatch.context() as patch:
-        patch.setattr(run, "_results", stop)
+        patch.setattr(kind, "summarize", stop)
         assert call(summarize, *arguments)[0] == 130 and not arguments[-1].exists()
     return arguments
 
@@ -306,7 +307,7 @@ def test_compare_scores_all_alike_and_shows_the_largest_difference_first(run, ca
     assert theirs["paired"]["rouge1"] == paired_test(scores, [row["rouge1"] for row in evaluation.rows])
     assert theirs["words"] == pytest.approx(7 / 6) and theirs["seconds_each"] is None
     page = Page(tmp_path / "page.html")
-    assert page.text.index(MARKUP) < page.text.index("idr0") and "not in the source: " in page.text
+    assert page.text.index(MARKUP) < page.text.index("idr0") and "the document supports this" in page.text
     assert not {"script", "img"} & {tag for tag, _ in page.tags}
     assert "less the first" in call(compare, *arguments)[1]
     assert "two or more" in call(compare, file, "--data", data)[2]

@@ -48,6 +48,11 @@ def test_rival_requests_are_refused_and_other_kinds_of_row_have_none():
     assert requests(read([row], kind="sentences", request_column="query")[0]) == [None]
 
 
+def test_a_request_that_is_not_read_is_no_rival_for_the_document():
+    row = {"instruction": "Say in a few plain words what this is about.", "input": "A talk."}
+    assert read_records([row], request_column=[])[0]["document"] == "A talk."
+
+
 def test_a_runs_column_gives_way_and_records_keep_their_request():
     config = override(Config(), ["data.request_column=section"])
     records = list(stream([ROW | {"section": "Allergy"}], config))

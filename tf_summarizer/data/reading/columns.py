@@ -169,9 +169,9 @@ class Columns:
         for row in rows:  # What `summarize` added to a file is none of its documents.
             for key in takewhile(lambda key: key not in ("prediction", "stop_reason"), row.fields):
                 lengths[key] += _prose_length(row.fields[key])
-        unused = [
-            key for key, _ in (+lengths).most_common() if not any(key in each for each in keys.values())
-        ]
+        requests = _best([" ".join(_PAIRS["request"])], list(lengths))  # Even if none is to be read.
+        used = {key for each in (*keys.values(), requests) for key in each}
+        unused = [key for key, _ in (+lengths).most_common() if key not in used]
         if keys["document"]:
             own = sum(lengths[key] for key in keys["document"])
             longer = [key for key in unused if lengths[key] > 1.5 * own > 0]
@@ -180,7 +180,7 @@ class Columns:
                     f"{rows[0].origin}: {listing(keys['document'])} is named like the document, but "
                     f"{listing(longer)} has much longer text; set data.source_column to one of them"
                 )
-        elif unused and not keys["request"]:
+        elif unused and not requests:
             others = unused[1:] + keys["summary"][:1]
             least = max(_SHORTEST_GUESS * len(rows), 2 * sum(lengths[key] for key in others))
             if len(others) < 2 and lengths[unused[0]] >= least:
