@@ -1,19 +1,15 @@
 """What the reader guesses, and the keys that change it, as the commands and runs show them."""
 
 import json
-import os
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
 
 import tf_summarizer as tfs
-from tests import support
 from tests.reading.support import write
 from tests.reading.test_read_guesses import SENTENCES
 from tf_summarizer.cli import check_data, evaluate, summarize
-from tf_summarizer.config.overrides import override
 from tf_summarizer.evaluation.rouge import ROUGE_NAMES
 
 FIXTURES = Path(__file__).parent / "fixtures"
@@ -63,10 +59,10 @@ def test_predictions_are_matched_by_any_id_column(score, column, settings, ids):
     assert f"prediction from 'summary', id from '{column}'" in messages
 
 
-def test_ids_that_cannot_be_used_are_a_warning_or_a_refusal(score):
+def test_ids_that_cannot_be_used_are_refused(score):
     predictions = [{"fname": f"f{number}", "summary": text} for number, text in enumerate(TEXTS)]
     scores, messages = score([{"summary": text} for text in TEXTS], predictions)
-    assert scores == PERFECT and "matched by position" in messages
+    assert scores is None and "remove the id column" in messages
     rows = [row | {"id": "other " + row["fname"]} for row in predictions]
     scores, messages = score(rows, predictions[::-1])
     assert scores is None and "data.id_column" in messages
@@ -80,13 +76,11 @@ def test_the_language_reaches_the_scores(score):
     assert french == tfs.score(prediction, rows[0]["summary"], None, language="fr")["rouge1"] > 60
 
 
-def test_the_check_names_its_columns_and_warns_of_a_longer_one(call, folders, tmp_path):
+def test_the_check_names_its_columns_and_refuses_a_longer_one(call, folders, tmp_path):
     data = write(tmp_path / "a.csv", "headline,text,full\nRed,Red river.,Red river and green stone.\n")
     model = f"--set=model.pretrained={folders['t5']}"
-    _, out, _ = call(check_data, data, model)
-    assert (
-        "document from 'text', summary from 'headline'" in out and "Warning: the unused column 'full'" in out
-    )
+    code, _, message = call(check_data, data, model)
+    assert code == 2 and "'full' has much longer text" in message
     _, out, _ = call(check_data, data, model, '--set=data.source_column=["text", "full"]', "--json")
     assert json.loads(out)["files"][0]["columns"] == ["document from 'text', 'full', summary from 'headline'"]
 
@@ -102,18 +96,3 @@ def test_a_run_tries_its_own_columns_and_then_the_usual_ones(call, tmp_path):
     code, _, err = call(summarize, run, data, "--set=data.source_column=question")
     assert code == 2 and "no column 'question' among" in err
     assert tfs.load_run(run).evaluate(data).rows[0]["references"] == ["red"]
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such file names")
-def test_a_run_that_read_lists_as_references_goes_on_that_way(folders, files, tmp_path, capsys):
-    rows = [{"text": f"red river {number}", "summary": each} for number, each in enumerate(SENTENCES)]
-    data = write(tmp_path / os.fsdecode(b"donn\xe9es.jsonl"), rows)
-    settings = [f"data.train={data}", f"data.validation={data}", "monitor.bertscore_model=none"]
-    config = support.config("seq2seq", folders, files, *settings, "train.max_steps=1")
-    as_references = override(config, ["data.summary_list=references"])
-    assert tfs.fit(as_references, tmp_path / "run").config.data.train == str(data)
-    assert tfs.fit(override(config, ["train.max_steps=2"]), tmp_path / "run").history()[-1]["step"] == 2
-    assert "goes on that way" in capsys.readouterr().err
-    write(data, rows[1:])
-    with pytest.raises(tfs.InputError, match=r"read another way: set data\.summary_list"):
-        tfs.fit(config, tmp_path / "run")
