@@ -9,11 +9,12 @@ from typing import Any
 
 from tf_summarizer.checking.evidence import Passage, Source
 from tf_summarizer.checking.faults import denial_faults, figure_faults, opposite_faults
-from tf_summarizer.checking.figures import in_digits, stated_figures
+from tf_summarizer.checking.figures import stated_figures
 from tf_summarizer.checking.languages import is_english
 from tf_summarizer.checking.lexicon import Lexicon, chance_of, request_term
 from tf_summarizer.checking.words import content_words, stems_in, tokens_of
 from tf_summarizer.config import Config
+from tf_summarizer.data.numbers import in_digits
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.sentences import split_sentences, without_markers
 from tf_summarizer.pretrained.description import DataStats
@@ -93,7 +94,7 @@ class Checker:
         return math.log(_EXPECTED / chance) / math.log(_EXPECTED / _UNHEARD_OF)
 
     def _judged(self, sentence: str, source: Source, can_judge: bool) -> Judgement:
-        text, words = in_digits(sentence, self.language, above=3), content_words(sentence)
+        text, words = in_digits(sentence, self.language, least=4), content_words(sentence)
         stems = {word.stem for word in words}
         evidence = source.evidence(stems | {figure.value for figure in stated_figures(text)})
         faults = list(figure_faults(text, source, self.language))

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tf_summarizer.checking.evidence import Source
-from tf_summarizer.checking.figures import in_digits, is_known, stated_figures
+from tf_summarizer.checking.figures import is_known, stated_figures
 from tf_summarizer.checking.words import Word, has_denial, tokens_of
+from tf_summarizer.data.numbers import in_digits
 
 _OPPOSITES = [
     [frozenset(side.split()) for side in pair.split("/")]
@@ -18,7 +19,7 @@ _OPPOSITES = [
 _AGE = re.compile(r"(?i)(\d+)[ -]\w+[ -]old|\bage(?:d| of)? (\d+)")
 _AGE_CUES = re.compile(
     r"(?i)\b(?:old|aged?|young|turn\w*|birthday|born)\b|, \d+,"
-    r"|\b(?:am|'m|is|'s|was|are|'re|at|be) (?:\w+ )?\d+(?! ?\d* (?:year|month|week|day))"
+    r"|\b(?:am|'m|is|'s|was|are|'re|at|be|my|around) (?:\w+ )?\d+(?! ?\d* (?:year|month|week|day))"
 )
 
 

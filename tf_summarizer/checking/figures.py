@@ -6,11 +6,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import NamedTuple
 
-from text_to_num import alpha2digit
+from tf_summarizer.data.numbers import in_digits
 
-from tf_summarizer.data.sentences import primary_language
-
-_SPOKEN_IN = ("en", "de", "fr", "es", "pt", "it", "nl")
 _DIGITS = re.compile(r"\d+(?:[.,]\d+)*")
 _WRITTEN = re.compile(r"(?<![^\W\d_])(?<!\d)(?<!\d[.,])\d+(?:[.,]\d+)*")  # "B12" and "Q3" are names
 _THOUSANDS = re.compile(r",(?=\d{3}(?!\d))")
@@ -20,15 +17,19 @@ _YEAR = re.compile(r"(?:19|20)\d\d")
 _SCALED = re.compile(r"(\d+(?:\.\d+)?) ?(cents?|thousand|million|billion)\b")
 _SCALES = {"cent": ("0.01",), "thousand": ("1e3",), "million": ("1e6", "1e-3"), "billion": ("1e9", "1e3")}
 _MONTHS = "january february march april may june july august september october november december"
-_IMPLIED = {"twice": 2, "couple": 2, "both": 2, "dozen": 12, "decade": 10, "half": 0.5} | {
-    month: number for number, month in enumerate(_MONTHS.split(), 1)
-}
+_DECADES = "twenties thirties forties fifties sixties seventies eighties nineties"
+_IMPLIED = (
+    {"twice": 2, "couple": 2, "both": 2, "dozen": 12, "decade": 10, "half": 0.5}
+    | {month: number for number, month in enumerate(_MONTHS.split(), 1)}
+    | {decade: 10 * number for number, decade in enumerate(_DECADES.split(), 2)}
+)
 
 
 class Figure(NamedTuple):
     text: str
     value: str
     start: int
+    before: str  # the character
 
 
 def _value(digits: str) -> str:
@@ -37,15 +38,12 @@ def _value(digits: str) -> str:
     return f"{Decimal(plain).normalize():f}" if plain.count(".") < 2 and len(plain) < 25 else plain
 
 
-def in_digits(text: str, language: str, above: float = 0) -> str:
-    """With spoken numbers as digits. One that stands alone stays a word unless it is `above` this."""
-    code = primary_language(language)
-    return alpha2digit(text, code, threshold=above) if code in _SPOKEN_IN else text
-
-
 def stated_figures(text: str) -> list[Figure]:
     """Those that the document must have. A lone 1 may stand for "a", and a number may open a list."""
-    figures = (Figure(match[0], _value(match[0]), match.start()) for match in _WRITTEN.finditer(text))
+    figures = (
+        Figure(match[0], _value(match[0]), match.start(), text[match.start() - 1 : match.start()])
+        for match in _WRITTEN.finditer(text)
+    )
     is_numbering = re.match(r"\s*\d{1,2}[.)](\s|$)", text)
     return [
         each
@@ -67,6 +65,7 @@ def _readings(text: str) -> Iterator[str]:
     for digits, scale in _SCALED.findall(text):
         yield from (f"{Decimal(digits) * Decimal(each):f}" for each in _SCALES[scale.removesuffix("s")])
     yield from (str(_IMPLIED[word]) for word in re.findall("[a-z]+", text) if word in _IMPLIED)
+    yield from ["2"] * ("half" in text)  # as in 1/2
     yield from (f"{whole}.5" for whole in re.findall(r"(\d+) and a half", text))
 
 
@@ -78,5 +77,10 @@ def known_figures(passage: str, language: str) -> set[str]:
 
 
 def is_known(figure: Figure, known: set[str]) -> bool:
-    """A year is also known by its last two digits, as in "fiscal '21"."""
-    return figure.value in known or bool(_YEAR.fullmatch(figure.text) and _value(figure.text[2:]) in known)
+    """A year may be given by its last two digits, on either side, as in "fiscal '21" and "10/23/92"."""
+    forms = {figure.value}
+    if _YEAR.fullmatch(figure.text):
+        forms.add(_value(figure.text[2:]))
+    elif figure.before in ("/", "'", "’"):
+        forms |= {f"19{figure.text}", f"20{figure.text}"}
+    return not forms.isdisjoint(known)

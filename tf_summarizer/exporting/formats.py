@@ -2,6 +2,7 @@
 
 import dataclasses
 import importlib
+import logging
 import os
 from collections.abc import Collection
 from pathlib import Path
@@ -14,6 +15,7 @@ if TYPE_CHECKING:
     from tf_summarizer.families.generation import GeneratingTask
     from tf_summarizer.families.task import Task
 
+log = logging.getLogger("tf_summarizer")
 _LIMITS = {
     "savedmodel": "A SavedModel cannot hold {family}.",
     "transformers": "transformers has no model like {family}; only Seq2Seq and CausalLM export to it.",
@@ -51,6 +53,11 @@ def export(
         if kind == "gguf" and "ctranslate2" in task.spec.exports:
             other = "For a small and quick model, use --format ctranslate2, which is int8."
         raise InputError(f"{_LIMITS[kind].format(family=task.spec.name)} {other}")
+    if summarizer.stats.reads_digits and kind != "ctranslate2":
+        log.warning(
+            'This model learned from documents with "59" for "fifty nine", which only this package does for it. '
+            "Elsewhere, write a document's spoken numbers as digits first, or it may get them wrong."
+        )
     if kind == "transformers":
         from tf_summarizer.exporting.huggingface import write_huggingface
 

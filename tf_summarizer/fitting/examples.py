@@ -42,7 +42,9 @@ def as_trained(task: "Task", records: Sequence[Record], selectors: Selectors | N
     if task.config.data.request_column == ():
         records = list(map(without_request, records))
     return [
-        excerpter.excerpt(each, mode, selectors.unseen_by(each) if selectors else None).record
+        excerpter.as_read(
+            excerpter.excerpt(each, mode, selectors.unseen_by(each) if selectors else None).record
+        )
         for each in records
     ]
 
@@ -101,7 +103,7 @@ def training_examples(task: "Task", corpus: Corpus, selectors: Selectors | None 
                     for each in records
                     if joins
                 ]
-                yield from task.encode([*as_trained(task, records, folds), *filter(None, longer)])
+                yield from task.encode(as_trained(task, [*records, *filter(None, longer)], folds))
                 bar.update(len(records))
 
     return cached([corpus.identity()["training data"], task.config.train.seed, encoding_key(task)], examples)

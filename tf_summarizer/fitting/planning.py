@@ -11,6 +11,7 @@ from tf_summarizer.checking.lexicon import learn_lexicon
 from tf_summarizer.config import Config
 from tf_summarizer.config.plain import flatten, with_values
 from tf_summarizer.data.corpus import Corpus
+from tf_summarizer.data.numbers import speaks_figures
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.requests import kinds_of
 from tf_summarizer.data.vocabulary import missing_characters, shown
@@ -83,6 +84,10 @@ def plan_new_run(config: Config, corpus: Corpus, update_size: int, start: WarmSt
     )
     if config.model.summarizes and is_english(sample[0]["document"], config.data.language):
         pretrained = pretrained.with_stats(lexicon=learn_lexicon(sample, pretrained.stats.requests or ()))
+    writes_summaries = config.model.summarizes and config.model.writes_text
+    if writes_summaries and speaks_figures(sample, config.data.language):
+        pretrained = pretrained.with_stats(reads_digits=True)
+        chosen["figures"] = "spoken numbers are read as digits, since the summaries write them so"
     if not share and config.data.request_column is None and config.model.row_kind == "pairs":
         config = with_values(config, {"data.request_column": []})
         chosen["data.request_column"] = "no column says what each row asks for"

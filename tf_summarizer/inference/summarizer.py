@@ -60,6 +60,10 @@ class Summarizer:
     def checker(self) -> Checker | None:
         return Checker.of(self.config, self.stats)
 
+    @property
+    def _excerpter(self) -> Excerpter:
+        return Excerpter(self.prompter, self.stats, self.config.data.language)
+
     def with_requests(self, records: Iterable[Record], request: str | None = None) -> Iterator[Record]:
         """A user's records, with any `request`. One that lacks a request is refused, if it needs one."""
         is_read = self.config.data.request_column != () and self.config.model.row_kind == "pairs"
@@ -111,7 +115,7 @@ class Summarizer:
     ) -> list[Excerpt]:
         """What the model will read of each document."""
         mode = self.config.decode.long_documents if self.config.model.writes_text else None
-        excerpter = Excerpter(self.prompter, self.stats, self.config.data.language)
+        excerpter = self._excerpter
         if mode != "chunk":
             return [excerpter.excerpt(record, mode) for record in records]
 
@@ -129,7 +133,7 @@ class Summarizer:
         """Build the prompts, draft, choose a draft, refine it and tidy it."""
         ranker = self.chooser
         decode = self.config.decode if ranker else self.config.decode.unranked()
-        prompts = self.prompter.prompts([excerpt.record for excerpt in excerpts])
+        prompts = self.prompter.prompts([self._excerpter.as_read(excerpt.record) for excerpt in excerpts])
         drafts = self.engine.draft(prompts, decode, on_progress) if prompts else []
         choices = [
             ranker.best_of(for_ranker(*pair)) if ranker else (0, None)

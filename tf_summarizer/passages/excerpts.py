@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from tf_summarizer.data.numbers import with_digits
 from tf_summarizer.data.pieces import pieces_of, ranges_of
 from tf_summarizer.data.prompts import Prompter
 from tf_summarizer.data.reading import Record
@@ -43,6 +44,9 @@ class Excerpter:
             costs,
             Analysis.of(pieces, costs, record.get("request", ""), self.prompter.room(record)),
         )
+
+    def as_read(self, record: Record) -> Record:
+        return with_digits(record, self.language) if self.stats.reads_digits else record
 
     def excerpt(self, record: Record, mode: str | None, selector: Selector | None = None) -> Excerpt:
         """`mode` is a value of `long_documents`. `selector` stands in for the model's own."""

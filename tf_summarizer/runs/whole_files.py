@@ -193,6 +193,8 @@ class WholeFile:
         digest, names = hashlib.sha256(), dict[str, str]()
         for record, result in zip(self._read(), self._stored(), strict=False):
             digest.update(_content(record))
+            if "doubts" in result and not {".jsonl", ".json", ".parquet"} & {*self.out.suffixes}:
+                result["doubts"] = "\n".join(result["doubts"])  # a person reads this cell
             names |= {field: self._column(field) for field in result.keys() - names.keys()}
             yield record["fields"] | {names[field]: value for field, value in result.items()}
         if digest.hexdigest() != self._digest:

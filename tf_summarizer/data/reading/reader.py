@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence, Sized
 from itertools import chain, groupby, islice
 from typing import Any
 
@@ -223,7 +223,21 @@ class _Reading:
                 row.place, problem or f"the {'summary' if record['document'] else 'document'} is empty"
             )
             return None
+        if self.need_target and _is_doubted(row, layout):
+            self.report.doubted += 1
+            self.report.skip(row.place, "its summary is doubted; correct it, and empty its 'doubts'")
+            return None
         return record
+
+
+def _is_doubted(row: Row, layout: Layout) -> bool:
+    """Whether `summarize --out` wrote its summary, and gave reasons to check it."""
+    doubts, predictions = (
+        row.fields.get("doubts"),
+        [key for key in row.fields if str(key).startswith("prediction")],
+    )
+    is_ours = "stop_reason" in row.fields and (not predictions or _column(layout) == predictions[-1])
+    return is_ours and isinstance(doubts, Sized) and bool(str(doubts).strip("[] \n"))
 
 
 def _is_table(row: Row) -> bool:

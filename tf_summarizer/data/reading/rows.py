@@ -31,6 +31,7 @@ class ReadReport:
 
     kept: int = 0
     skipped: int = 0
+    doubted: int = 0  # those of the skipped rows whose summary a model wrote and the checker doubts
     problems: list[str] = field(default_factory=list)  # the first skipped rows, as "file:line: reason"
     notes: list[str] = field(default_factory=list)  # guesses, such as a legacy encoding
     warnings: list[str] = field(default_factory=list)  # parts of the input that could not be used
@@ -59,6 +60,7 @@ class ReadReport:
         """The counts and the first problem, in one line."""
         rows = "row" if self.read == 1 else "rows"
         line = f"{self.read:,} {rows} read, {self.kept:,} kept, {self.skipped:,} skipped"
+        line += f", {self.doubted:,} of them for their doubts" if self.doubted else ""
         return f"{line} (first: {self.problems[0]})" if self.problems else line
 
 
