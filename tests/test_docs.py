@@ -5,7 +5,7 @@ import json
 import re
 from pathlib import Path
 
-from tf_summarizer.config import Data, Decode, Group, Monitor, Size, Train
+from tf_summarizer.config import Data, Decode, Family, Group, Monitor, Size, Train
 from tf_summarizer.config.families import BUILT_IN
 from tf_summarizer.config.plain import to_plain
 from tf_summarizer.config.schema import declared_types, describe_type
@@ -15,10 +15,11 @@ PAGE, START = ROOT / "docs/config.md", "## Keys\n"
 
 
 def tables():
-    lines = [START]
-    for section in (*BUILT_IN, Size, Data, Train, Group, Monitor, Decode):
+    lines, shown = [START], {}
+    for section in (Family, *BUILT_IN, Size, Data, Train, Group, Monitor, Decode):
         lines += [f"### `{section._prefix[:-1]}`: {section.__name__}", "", section.__doc__, ""]
         lines += ["| Key | Default | Meaning |", "| --- | --- | --- |"]
+        shared = {}
         for field in dataclasses.fields(section):
             kind = describe_type(declared_types(section)[field.name])
             choices = (
@@ -27,7 +28,13 @@ def tables():
                 else ""
             )
             default = "unset" if field.default is None else f"`{json.dumps(to_plain(field.default))}`"
-            lines.append(f"| `{field.name}` | {default} | {field.metadata['doc']}{choices} |")
+            meaning = f"{field.metadata['doc']}{choices}"
+            first = shown.setdefault((section._prefix, field.name, default, meaning), section)
+            if first is section:
+                lines.append(f"| `{field.name}` | {default} | {meaning} |")
+            elif first is not Family:
+                shared.setdefault(first.__name__, []).append(f"`{field.name}`")
+        lines += [f"| {', '.join(names)} | | As in `{first}`. |" for first, names in shared.items()]
         lines.append("")
     return "\n".join(lines)
 

@@ -8,6 +8,7 @@ from tf_summarizer.checking.figures import is_known, stated_figures
 from tf_summarizer.checking.words import Word, has_denial, tokens_of
 from tf_summarizer.data.numbers import in_digits
 
+LACKS_FIGURE = "The document lacks the figure"
 _OPPOSITES = [
     [frozenset(side.split()) for side in pair.split("/")]
     for pair in (
@@ -28,7 +29,7 @@ def figure_faults(sentence: str, source: Source, language: str) -> Iterator[str]
     ages = {each for match in _AGE.findall(sentence) for each in match}
     for figure in stated_figures(sentence):
         if not is_known(figure, source.figures):
-            yield f"The document lacks the figure {figure.text}"
+            yield f"{LACKS_FIGURE} {figure.text}"
         elif figure.text in ages and not any(
             _AGE_CUES.search(in_digits(passage.text, language).replace("’", "'"))
             for passage in source.having(figure.value)

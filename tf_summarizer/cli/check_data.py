@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from tf_summarizer.cli.arguments import Parser
 from tf_summarizer.config import load_config
 
+_MUCH_INVENTION = 0.2
 _BASELINE_ROWS = 2000
 
 
@@ -39,7 +40,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
             scan, scan.records(), config, pretrained, None if scan is scans[0] else scans[0]
         )
         if config.model.summarizes:
-            findings |= data_check.suitability(scan.sample(), config)
+            findings |= data_check.suitability(scan.sample(), config) | data_check.invention(
+                scan.sample(), config
+            )
+            if (share := findings["summaries_with_new_figures"]) > _MUCH_INVENTION:
+                findings["warnings"].append(
+                    f"{share:.0%} of the summaries have a figure that their document lacks, and a model "
+                    "would "
+                    "learn to invent. Give it all that their writers saw, or take those figures out."
+                )
         reports.append({"file": source} | findings)
     if options.json:
         print(json.dumps({"tokenizer": pretrained.label, "files": reports}, ensure_ascii=False))

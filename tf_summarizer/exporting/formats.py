@@ -55,7 +55,7 @@ def export(
         raise InputError(f"{_LIMITS[kind].format(family=task.spec.name)} {other}")
     if summarizer.stats.reads_digits and kind != "ctranslate2":
         log.warning(
-            'This model learned from documents with "59" for "fifty nine", which only this package does for it. '
+            'This model learned to read "59" for "fifty nine", and only this package changes them for it. '
             "Elsewhere, write a document's spoken numbers as digits first, or it may get them wrong."
         )
     if kind == "transformers":

@@ -8,11 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from tf_summarizer.checking.checker import Checker
+from tf_summarizer.checking.faults import LACKS_FIGURE
+from tf_summarizer.checking.lexicon import learn_lexicon
 from tf_summarizer.config import Config
 from tf_summarizer.data.batching import chunks
 from tf_summarizer.data.corpus import Scan
 from tf_summarizer.data.prompts import UNLIMITED
 from tf_summarizer.data.reading import Record
+from tf_summarizer.data.requests import without_request
 from tf_summarizer.data.sentences import sentences_of
 from tf_summarizer.data.tokenizer import Tokenizer
 from tf_summarizer.data.vocabulary import shown
@@ -201,6 +205,18 @@ def suitability(records: Sequence[Record], config: Config) -> dict[str, Any]:
     }
 
 
+def invention(records: Sequence[Record], config: Config) -> dict[str, float]:
+    """The shares of the summaries that have a figure which their document lacks, and that have any doubt."""
+    checker = Checker(config.data.language, learn_lexicon(records))
+    doubts = [checker.doubts(without_request(record), record["summary"]) for record in records]
+    return {
+        "summaries_with_new_figures": fmean(
+            any(each.startswith(LACKS_FIGURE) for each in own) for own in doubts
+        ),
+        "summaries_doubted": fmean(map(bool, doubts)),
+    }
+
+
 def _copied_bigrams(record: Record, language: str) -> float:
     summary, document = (
         set(itertools.pairwise(words(record[side], language=language))) for side in ("summary", "document")
@@ -234,6 +250,12 @@ def describe(findings: dict[str, Any]) -> list[str]:
         lines.append(
             f"  in cut documents, {findings['oracle_sentences_cut']:.0%} of the oracle's sentences lie past "
             "the limit"
+        )
+    if "summaries_doubted" in findings:
+        lines.append(
+            f"  {findings['summaries_with_new_figures']:.0%} of the summaries have a figure that their "
+            "document "
+            f"lacks, and {findings['summaries_doubted']:.0%} are doubted for any reason"
         )
     if "baselines" in findings:
         for name, scores in findings["baselines"].items():

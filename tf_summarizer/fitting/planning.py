@@ -79,11 +79,21 @@ def plan_new_run(config: Config, corpus: Corpus, update_size: int, start: WarmSt
     start = start or warm_start(config, sample, corpus.train())
     pretrained, chosen = with_vocabulary(config, start.pretrained, corpus.train())
     share = corpus.train_scan.requests / len(corpus.train_scan.keys)
+    earlier, kinds = (
+        pretrained.stats,
+        kinds_of(sample),
+    )  # a run that goes on from another keeps what that knew
+    if earlier.needs_request is not None:
+        kinds = earlier.requests and sorted(
+            {*earlier.requests, *(each.get("request", "") for each in sample)} - {""}
+        )
     pretrained = pretrained.with_stats(
-        needs_request=share >= 0.9 if share else None, requests=kinds_of(sample)
+        needs_request=share >= 0.9 if share else None, requests=kinds if share else None
     )
     if config.model.summarizes and is_english(sample[0]["document"], config.data.language):
-        pretrained = pretrained.with_stats(lexicon=learn_lexicon(sample, pretrained.stats.requests or ()))
+        pretrained = pretrained.with_stats(
+            lexicon=(earlier.lexicon or {}) | learn_lexicon(sample, kinds or ())
+        )
     writes_summaries = config.model.summarizes and config.model.writes_text
     if writes_summaries and speaks_figures(sample, config.data.language):
         pretrained = pretrained.with_stats(reads_digits=True)

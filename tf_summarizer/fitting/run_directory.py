@@ -195,6 +195,10 @@ class RunDirectory:
         with self.using_assets():
             return Pretrained.load(self._assets / "model")
 
+    def has_validation_records(self) -> bool:
+        """A user may have deleted them, since they hold text."""
+        return (self._assets / _VALIDATION).exists()
+
     def validation_records(self) -> list[Record]:
         """The rows that the monitor used."""
         file, fix = self._assets / _VALIDATION, "Repeat the train command, which writes it again."
@@ -233,7 +237,7 @@ class RunDirectory:
 
     def private_file(self) -> Path:
         """One that is as private as the run's data."""
-        return self._assets / _VALIDATION if (self._assets / _VALIDATION).exists() else self._config_file
+        return self._assets / _VALIDATION if self.has_validation_records() else self._config_file
 
     def restrict(self, umask: int) -> None:
         """For a run whose data is more private than when it began."""

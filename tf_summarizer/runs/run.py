@@ -313,7 +313,12 @@ class Run:
                     directory.notes().ours() if directory else (),
                     bits,
                 )
-            check_export(summarizer, self.validation_records() if directory else [], format, path)
+            check_export(
+                summarizer,
+                self.validation_records() if directory and directory.has_validation_records() else [],
+                format,
+                path,
+            )
         return path
 
     def report(self, out: str | os.PathLike | None = None, *, data: Any = None) -> Path:

@@ -45,7 +45,7 @@ def compare_versions(
     notes, before, trained = new.notes(), old.config(), new.trained_keys()
     is_same_work = before.model.row_kind == "pairs" and type(before.model) is type(new.config().model)
     if (
-        not is_same_work
+        not (is_same_work and old.has_validation_records())
         or notes.compared_at == notes.concluded_at
         or np.isin(trained, old.trained_keys()).all()
     ):
