@@ -57,7 +57,7 @@ ACTIONS = {
 def _main(plain, run, fault, environment, output):
     from tf_summarizer.cli import train
     from tf_summarizer.cli.running import exit_with
-    from tf_summarizer.families.task import Task
+    from tf_summarizer.inference.summarizer import Summarizer
     from tf_summarizer.runtime import storage
     from tf_summarizer.training.checkpoints import Checkpoints
     from tf_summarizer.training.step import TrainStep
@@ -70,7 +70,7 @@ def _main(plain, run, fault, environment, output):
     points = {
         "update": (TrainStep, "__call__"),
         "trace": (TrainStep, "_update"),
-        "evaluation": (Task, "predict"),
+        "evaluation": (Summarizer, "summarize"),
         "save": (Checkpoints, "save"),
         "best": (Checkpoints, "save_best"),
     }

@@ -10,11 +10,11 @@ import zlib
 import numpy as np
 
 from tests import support
-from tf_summarizer.display import plots
+from tf_summarizer.display import markup, plots
 from tf_summarizer.evaluation import bertscore
 from tf_summarizer.evaluation.scoring import Evaluation
-from tf_summarizer.families.generation import GeneratingTask
-from tf_summarizer.results import Result
+from tf_summarizer.inference.engine import Draft
+from tf_summarizer.inference.tensorflow_engine import TensorFlowEngine
 from tf_summarizer.runs import report
 from tf_summarizer.runs.run import Run
 from tf_summarizer.training.feed import Feed
@@ -24,7 +24,7 @@ from tf_summarizer.training.step import TrainStep
 
 def digest(task):
     weights = b"".join(variable.numpy().tobytes() for variable in task.model.weights)
-    return zlib.crc32(weights + repr([task.encoding_key(), task.pretrained.architecture]).encode())
+    return zlib.crc32(weights + repr([task.tokenizer.fingerprint(), task.pretrained.architecture]).encode())
 
 
 def _update(self, batches, step):
@@ -33,17 +33,17 @@ def _update(self, batches, step):
     return {"tokens": 1.0, "finite": 1.0, "loss": 1 / (step + 1)}
 
 
-def _generate(task, records, decode, on_progress, attention):
-    seed = f"{digest(task)} {decode}"
-    texts = (random.Random(seed + record["document"]).choices(support.WORDS, k=6) for record in records)
+def _draft(self, prompts, decode, on_progress):
+    seed = f"{digest(self.task)} {decode}"
+    draws = (random.Random(f"{seed} {prompt.ids.tolist()}") for prompt in prompts)
+    on_progress(len(prompts))
     return [
-        Result(id=record["id"], summary=" ".join(words), stop_reason="end")
-        for record, words in zip(records, texts, strict=True)
+        [Draft(" ".join(own.choices(support.WORDS, k=6))) for _ in range(decode.candidates)] for own in draws
     ]
 
 
 def _bertscore(self, candidates, references, idf, on_progress):
-    model = self._pretrained
+    model = self.pretrained
     seed = repr([model.architecture, model.tokenizer.fingerprint()]).encode()
     seed += b"".join(file.read_bytes() for file in model.weight_files)
     return [zlib.crc32(seed + text.encode()) / 2**32 for text in candidates]
@@ -51,14 +51,14 @@ def _bertscore(self, candidates, references, idf, on_progress):
 
 def _page(page):
     shown = json.dumps([page.step, page.history, page.rows, page.config], default=str)
-    return f"<title>{page.title}</title><summary>Every key</summary>{shown}"
+    return markup.page(page.title, [shown])
 
 
 def install(monkeypatch):
     monkeypatch.setattr(TrainStep, "__call__", _update)
     monkeypatch.setattr(Feed, "from_step", lambda self, step: iter(lambda: (), None))
     monkeypatch.setattr(LossMeter, "measure", lambda *_: {"loss": 1.0})
-    monkeypatch.setattr(GeneratingTask, "generate", _generate)
+    monkeypatch.setattr(TensorFlowEngine, "draft", _draft)
     monkeypatch.setattr(bertscore._Native, "score", _bertscore)
     monkeypatch.setattr(Evaluation, "plot", lambda self: None)
     monkeypatch.setattr(Run, "_pictures", lambda *_: {})

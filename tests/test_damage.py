@@ -183,7 +183,8 @@ def test_released_runs_pass_every_check():
     for path in FIXTURES.glob("format-*"):
         directory = RunDirectory(path)
         assert directory.backbone().label and directory.validation_records()
-        assert read_metrics(path) == support.metrics(path)
+        logged = [{name: row[name] for name in row if name != "_checksum"} for row in support.metrics(path)]
+        assert read_metrics(path) == logged
 
 
 @pytest.mark.parametrize("name", ["config.json", "assets/model/model.json", "assets/model/markers.json"])
