@@ -1,3 +1,4 @@
+import gc
 import os
 
 import pytest
@@ -35,11 +36,21 @@ def pytest_configure(config):
     cpu, gpus = tf.config.list_physical_devices("CPU")[0], tf.config.list_physical_devices("GPU")
     if config.getoption("--gpu") and not gpus:
         raise pytest.UsageError("--gpu was given, but TensorFlow sees none. Run: tf-summarizer doctor")
+    # TensorFlow's graph optimizer takes longer than these tiny graphs ever run. The slow tests keep it on.
+    if config.getoption("markexpr") == "not slow" and not gpus:
+        os.environ[support.UNOPTIMIZED] = "1"
+    support.apply_optimizer_setting()
     # Many tests need two replicas.
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
     if len(gpus) == 1:
         tf.config.experimental.set_memory_growth(gpus[0], False)
         tf.config.set_logical_device_configuration(gpus[0], [tf.config.LogicalDeviceConfiguration(1500)] * 2)
+
+
+def pytest_collection_finish():
+    """Tracing makes so many objects that the collector would keep scanning all that was imported."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture
@@ -51,6 +62,28 @@ def call(capsys):
         return run_command(command.main, [str(argument) for argument in arguments]), *capsys.readouterr()
 
     return run
+
+
+@pytest.fixture
+def untraced(monkeypatch):
+    """For a test of what goes on around a model: see stand_ins.py."""
+    from tests import stand_ins
+
+    stand_ins.install(monkeypatch)
+
+
+@pytest.fixture
+def asked(untraced, monkeypatch):
+    """Every prompt that the stand-in for the search is given, in order."""
+    from tf_summarizer.inference.tensorflow_engine import TensorFlowEngine
+
+    seen, draft = [], TensorFlowEngine.draft
+    monkeypatch.setattr(
+        TensorFlowEngine,
+        "draft",
+        lambda self, prompts, *rest: seen.extend(prompts) or draft(self, prompts, *rest),
+    )
+    return seen
 
 
 @pytest.fixture(scope="session")

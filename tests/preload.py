@@ -4,8 +4,6 @@ from tf_summarizer.runtime.startup import start_tensorflow
 
 start_tensorflow()
 
-from transformers import AutoTokenizer  # noqa: E402, F401
-
 from tests.support import example_family  # noqa: E402
 from tf_summarizer.evaluation.rouge import rouge  # noqa: E402
 from tf_summarizer.fitting import training_run  # noqa: E402, F401

@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 
+from tests import support
 from tf_summarizer.config.plain import from_plain, to_plain
 
 
@@ -63,6 +64,7 @@ def _main(plain, run, fault, environment, output):
     from tf_summarizer.training.step import TrainStep
 
     os.environ.update(environment)
+    support.apply_optimizer_setting()
     with open(output, "w") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import os
 import random
 import re
 import string
@@ -35,6 +36,7 @@ from tf_summarizer.data.batching import pad
 
 WORDS = "red green blue river stone cloud tiger apple north south glass paper music water light night".split()  # noqa: SIM905
 VOCABULARY = 128
+UNOPTIMIZED = "TESTS_WITHOUT_GRAPH_OPTIMIZER"
 ARCHITECTURES = {
     "bert": {
         **{"hidden_size": 32, "num_attention_heads": 2, "intermediate_size": 48, "num_hidden_layers": 1},
@@ -110,6 +112,13 @@ FAMILIES = {
     ),
     "example": lambda folders: example_family()(size=Size(vocabulary=320), units=32, dropout=0.3),
 }
+
+
+def apply_optimizer_setting():
+    """It is in the environment, since a run that two processes share must be computed alike in both."""
+    import tensorflow as tf
+
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": UNOPTIMIZED in os.environ})
 
 
 def example_source():
@@ -210,6 +219,44 @@ def predict(task, records, decode=None, attention=False, **keys):
     )
     summarizer = make_summarizer(task).with_decode(settle(config, task.pretrained)[0].decode)
     return summarizer.summarize(records, attention=attention)
+
+
+def run_of(task):
+    """A model with no directory, as a published one is."""
+    from tf_summarizer.families.registry import make_summarizer
+    from tf_summarizer.runs.loading import Loaded
+    from tf_summarizer.runs.run import Run
+
+    return Run(Loaded(make_summarizer(task), task.pretrained, task))
+
+
+def validate(task, source):
+    """The monitor's metrics for the task's present weights. Its warnings go to the screen."""
+    from tf_summarizer.data.reading import read_records
+    from tf_summarizer.fitting.open_run import OpenRun
+    from tf_summarizer.fitting.validation import Validation
+    from tf_summarizer.runtime.console import on_screen
+
+    run = OpenRun(task, run_of(task).summarizer, None, None, {})
+    with on_screen():
+        return Validation(run, read_records(source))(1, lambda _: None)[0]
+
+
+def started_from(settings, records):
+    """The task of a new run, with whatever weights it takes from an earlier one."""
+    from tf_summarizer.families.registry import make_task
+    from tf_summarizer.fitting.first_weights import initialize
+    from tf_summarizer.fitting.settings import settle
+    from tf_summarizer.fitting.warm_start import warm_start
+
+    start = warm_start(settings, records, records)
+    task = make_task(settle(settings, start.pretrained)[0], start.pretrained)
+    initialize(task, start.inherited())
+    return task
+
+
+def edit_json(file, **changes):
+    file.write_text(json.dumps((json.loads(file.read_text()) if file.exists() else {}) | changes))
 
 
 def main_stage(task, examples=()):

@@ -63,7 +63,9 @@ def test_an_error_in_a_callback_or_an_evaluation_loses_no_training(event, undist
     assert support.differences(undisturbed, tmp_path) == []
 
 
-def test_a_users_metric_drives_early_stopping_and_the_run_loads_without_it(folders, files, tmp_path, capsys):
+def test_a_users_metric_drives_early_stopping_and_the_run_loads_without_it(
+    untraced, folders, files, tmp_path, capsys
+):
     values = iter([1, 5, 2, 3, 7])
 
     def scripted(summaries, records):

@@ -150,7 +150,7 @@ def test_results_keep_their_places_whatever_shares_the_batch(family, finished):
 def test_attention_is_a_distribution_over_the_source_or_is_refused(family, finished):
     inputs = support.rows_for(family, 2)
     if family in ("causal_lm", "extractive", "vae", "dialog", "review", "example"):
-        with pytest.raises(tfs.InputError, match="has no attention"):
+        with pytest.raises(tfs.InputError, match="gives no attention"):
             finished[1].summarize(inputs, attention=True)
         return
     for result in finished[1].summarize(inputs, attention=True):

@@ -105,15 +105,15 @@ def test_a_run_tries_its_own_columns_and_then_the_usual_ones(call, tmp_path):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such file names")
-def test_a_run_that_read_lists_as_references_goes_on_that_way(folders, files, tmp_path, capsys):
+def test_a_run_that_read_lists_another_way_names_the_key(untraced, folders, files, tmp_path):
     rows = [{"text": f"red river {number}", "summary": each} for number, each in enumerate(SENTENCES)]
     data = write(tmp_path / os.fsdecode(b"donn\xe9es.jsonl"), rows)
     settings = [f"data.train={data}", f"data.validation={data}", "monitor.bertscore_model=none"]
     config = support.config("seq2seq", folders, files, *settings, "train.max_steps=1")
     as_references = override(config, ["data.summary_list=references"])
     assert tfs.fit(as_references, tmp_path / "run").config.data.train == str(data)
-    assert tfs.fit(override(config, ["train.max_steps=2"]), tmp_path / "run").history()[-1]["step"] == 2
-    assert "goes on that way" in capsys.readouterr().err
-    write(data, rows[1:])
     with pytest.raises(tfs.InputError, match=r"read another way: set data\.summary_list"):
         tfs.fit(config, tmp_path / "run")
+    assert (
+        tfs.fit(override(as_references, ["train.max_steps=2"]), tmp_path / "run").history()[-1]["step"] == 2
+    )

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from tf_summarizer.fitting.data_settings import as_stored, choose
 
 import tf_summarizer as tfs
 from tests import support
@@ -19,10 +18,11 @@ from tf_summarizer.config import Config, Decode, load_config
 from tf_summarizer.config.overrides import override
 from tf_summarizer.config.plain import flatten
 from tf_summarizer.families.registry import spec_of
-from tf_summarizer.families.task import Task
 from tf_summarizer.fitting import tuning
 from tf_summarizer.fitting.adapt import adaptation_config
+from tf_summarizer.fitting.settings import as_stored, settle
 from tf_summarizer.fitting.verdict import report_verdict
+from tf_summarizer.inference.summarizer import Summarizer
 from tf_summarizer.results import Result
 from tf_summarizer.runtime.console import on_screen
 
@@ -34,11 +34,11 @@ def chosen(folders):
     """The settings for these summaries, on a T5 that was published with settings for news."""
     base = load_config(None, [f"model.pretrained={folders['t5']}"])
     news = {"min_length": 30, "max_length": 200, "no_repeat_ngram_size": 3, "length_penalty": 2.0}
-    pretrained = dataclasses.replace(spec_of(base.model).backbone(base), generation=news)
+    pretrained = dataclasses.replace(spec_of(base.model).backbone(), generation=news)
 
     def run(summaries, *overrides, document="red river", steps=10):
         records = [{"document": document, "summary": summary} for summary in summaries]
-        return choose(override(base, overrides), pretrained, records, steps)
+        return settle(override(base, overrides), pretrained, records, steps)
 
     return run
 
@@ -129,7 +129,7 @@ def test_more_rows_get_more_updates_and_fewer_epochs(chosen):
 def test_the_rate_suits_the_backbone(folders):
     configs = [load_config(None, [f"model.pretrained={folders[kind]}"]) for kind in ("t5", "bart")]
     records = support.rows(3)
-    plans = [choose(each, spec_of(each.model).backbone(each), records, 5)[0] for each in configs]
+    plans = [settle(each, spec_of(each.model).backbone(), records, 5)[0] for each in configs]
     assert [plan.train.learning_rate for plan in plans] == [5e-4, 5e-5]
     assert plans[1].data.max_source_length <= 80  # all the positions that this BART has
 
@@ -144,7 +144,7 @@ def test_a_resume_keeps_what_was_stored_unless_the_user_says_otherwise():
 
 def test_adapting_a_published_model_leaves_its_lengths_to_the_new_examples(folders):
     task = tfs.load_pretrained(folders["t5"], overrides=["decode.min_length=2"]).task
-    decode = adaptation_config(task, "").decode
+    decode = adaptation_config(task, task.config, "", (), None).decode
     assert (task.config.decode.max_length, decode.max_length, decode.min_length) == (20, None, 2)
 
 
@@ -248,13 +248,13 @@ def test_a_run_stores_its_reasons_and_ends_with_a_verdict(trained):
     assert log.index("Done at step") < log.index("before training") < log.rindex("after training")
 
 
-def test_a_key_set_to_its_chosen_value_becomes_the_users(trained, copy):
+def test_a_key_set_to_its_chosen_value_becomes_the_users(untraced, trained, copy):
     tfs.fit(override(trained[0], ["decode.length_penalty=1"]), copy)
     chosen = stored(copy)["notes"]["chosen"]
     assert "decode.length_penalty" not in chosen and "decode.min_length" in chosen
 
 
-def test_a_change_of_decoding_on_resume_ranks_the_kept_checkpoints_again(trained, copy):
+def test_a_change_of_decoding_on_resume_ranks_the_kept_checkpoints_again(untraced, trained, copy):
     saved = {row["step"]: row["score"] for row in support.metrics(copy, "validation")}
     run = tfs.fit(override(trained[0], ["decode.max_length=2"]), copy)
     monitor, rescored = run.config.monitor, stored(copy)["notes"]["rescored"]
@@ -269,7 +269,7 @@ def test_a_change_of_decoding_on_resume_ranks_the_kept_checkpoints_again(trained
     assert tfs.load_run(copy).step == loser
 
 
-def test_save_and_tune_keep_a_users_decoding_settings(trained, copy, tmp_path, capsys):
+def test_save_and_tune_keep_a_users_decoding_settings(untraced, trained, copy, tmp_path, capsys):
     saved = tfs.load_run(copy, overrides=["decode.min_length=3"]).save(tmp_path / "saved")
     assert tfs.load_run(saved).config.decode.min_length == 3 != stored(copy)["decode"]["min_length"]
     assert run_command(tune.main, [str(copy), "--set", "decode.whole_sentences=true"]) == 0
@@ -277,12 +277,15 @@ def test_save_and_tune_keep_a_users_decoding_settings(trained, copy, tmp_path, c
     assert tfs.fit(trained[0], copy).config.decode.whole_sentences
 
 
-def test_the_search_after_training_resumes_and_tune_repeats_it(folders, files, tmp_path, monkeypatch):
+def test_the_search_after_training_resumes_and_tune_repeats_it(
+    untraced, folders, files, tmp_path, monkeypatch
+):
     """The model is scripted: it writes the reference only under a higher length penalty."""
     rows, asked = support.rows(24, seed=3), []
     answers = {row["document"]: row["summary"] for row in rows}
 
-    def predict(task, records, decode, on_progress, attention=False):
+    def predict(summarizer, records, on_progress):
+        decode = summarizer.config.decode
         asked.append((decode.length_penalty, len(records)))
         if asked[-1][0] == 2 and asked.count(asked[-1]) == 2 and not killed:
             killed.append(True)
@@ -291,7 +294,7 @@ def test_the_search_after_training_resumes_and_tune_repeats_it(folders, files, t
         return [Result(id=each["id"], summary=text(each["document"]), stop_reason="end") for each in records]
 
     killed = []
-    monkeypatch.setattr(Task, "predict", predict)
+    monkeypatch.setattr(Summarizer, "summarize", predict)
     monkeypatch.setattr(tuning, "training_budget", lambda *_, **__: 1000)
     config = support.config("seq2seq", folders, files, "train.max_steps=1", "decode.max_length=none")
     with pytest.raises(KeyboardInterrupt):
@@ -307,7 +310,7 @@ def test_the_search_after_training_resumes_and_tune_repeats_it(folders, files, t
         "step-1.jsonl",
     ]
 
-    assert run._decode({"min_length": 40}).max_length == 60
+    assert run.ready(min_length=40).config.decode.max_length == 60
     assert tfs.load_run(tmp_path, overrides=["decode.min_length=40"]).config.decode.max_length == 60
 
     run.tune(length_penalty=1.0)

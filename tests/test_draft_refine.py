@@ -4,9 +4,9 @@ import tensorflow as tf
 
 from tests import support
 from tests.support import batch_of
-from tf_summarizer.config import Decode
 from tf_summarizer.data.batching import pad
 from tf_summarizer.data.cache import cached
+from tf_summarizer.families.draft_refine.engine import masked_rewriting
 from tf_summarizer.models.pointer import mix
 from tf_summarizer.runtime.context import Context
 
@@ -102,7 +102,9 @@ def test_refining_rewrites_left_to_right_under_the_margin(make, margin):
                 text[position] = allowed.argmax()
         expected.append(text)
     assert not np.array_equal(pad(expected), pad(drafts))
-    refined = task._refine(pad([example["source"] for example in examples]), pad(drafts), margin)
+    refined = masked_rewriting(task.model, task.special_tokens)(
+        pad([example["source"] for example in examples]), pad(drafts), margin
+    )
     np.testing.assert_array_equal(refined, pad(expected))
 
 
@@ -130,7 +132,7 @@ def test_the_decoder_starts_from_the_encoder_and_only_an_unfrozen_encoder_trains
 @pytest.mark.slow
 def test_the_draft_search_compiles_under_xla(make):
     task, records = make(), support.rows(3)
-    texts = [task.predict(records, Decode(max_length=6, xla=xla), lambda _: None) for xla in (False, True)]
+    texts = [support.predict(task, records, max_length=6, xla=xla) for xla in (False, True)]
     assert texts[0] == texts[1]
 
 

@@ -43,7 +43,7 @@ def python(code, *arguments, **options):
 
 
 def untrained(family, folders, files, *overrides):
-    return tfs.Run(support.new_task(support.config(family, folders, files, *overrides)))
+    return support.run_of(support.new_task(support.config(family, folders, files, *overrides)))
 
 
 def assert_served_alike(runs, folders, tmp_path):

@@ -34,7 +34,7 @@ def tiger_hunter(make):
     table[task.tokenizer.split(["tiger"])[0][0]] = direction
     encoder.words.table.assign(table)
     task.model.out.kernel.assign(direction[:, None])
-    return tfs.Run(task)
+    return support.run_of(task)
 
 
 def overlap(sentences, reference):
@@ -146,7 +146,7 @@ def test_training_and_selection_measure_overlap_alike():
 @pytest.mark.parametrize("head", ["transformer", "lstm", "iterative"])
 def test_a_head_does_not_read_padding(make, head):
     task = make(f"model.head={head}", "model.pooling=cls")
-    rows = [np.concatenate(task._document({"document": " ".join(FOUR[:count])}).rows) for count in (4, 2)]
+    rows = [np.concatenate(task.document({"document": " ".join(FOUR[:count])}).rows) for count in (4, 2)]
     together = task.model({"source": pad(rows)}).numpy()
     np.testing.assert_allclose(together[1, :2], task.model({"source": rows[1][None]})[0], atol=1e-5)
     assert np.diff(np.sort(together[0])).min() > 1e-6
@@ -173,7 +173,7 @@ def test_positions_past_the_table_start_as_copies_of_its_last(make):
 
 def test_segments_alternate_by_sentence(make):
     task = make()
-    ids = np.concatenate(task._document({"document": "red\nblue green\nstone"}).rows)[None]
+    ids = np.concatenate(task.document({"document": "red\nblue green\nstone"}).rows)[None]
     expected = task.model.encoder(
         tf.constant(ids), ctx=Context(), segments=tf.constant([[0, 0, 0, 1, 1, 1, 1, 0, 0, 0]])
     )
@@ -183,14 +183,10 @@ def test_segments_alternate_by_sentence(make):
 
 
 def test_always_picking_the_same_position_is_reported(tiger_hunter, capsys):
-    from tf_summarizer.fitting.validation import Validation
-    from tf_summarizer.runtime.console import on_screen
-
     for places, warned in (([0] * 6, True), ([0, 1] * 3, False)):
         rows = [
             {"sentences": [f"tiger {word}", "red"][:: 1 - 2 * place], "summary": word}
             for word, place in zip(support.WORDS[1:], places, strict=False)
         ]
-        with on_screen():
-            Validation(tiger_hunter.task, tfs.read_records(rows))(1, lambda _: None)
+        support.validate(tiger_hunter.task, rows)
         assert ("same positions in 100%" in capsys.readouterr().err) == warned

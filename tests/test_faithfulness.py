@@ -4,29 +4,43 @@ import shutil
 
 import numpy as np
 import pytest
+import transformers
+from safetensors.numpy import load_file, save_file
 
 import tf_summarizer as tfs
 from tests import support
-from tests.test_parity import torch, transformers
 from tests.test_report import Page
 from tf_summarizer.evaluation.faithfulness import marked_sentences, passages
 
 DOCUMENT = "Red river stone. Blue tiger glass. Night music paper. Blue water."
+LABELS = dict(enumerate(["CONTRADICTION", "NEUTRAL", "ENTAILMENT"]))
 
 
 @pytest.fixture(scope="module")
 def judge(folders, tmp_path_factory):
+    """A BART with a random head for the three labels."""
+    folder = shutil.copytree(folders["bart"], tmp_path_factory.mktemp("nli") / "model")
+    support.edit_json(folder / "config.json", id2label=LABELS)
+    tensors, random = load_file(folder / "model.safetensors"), np.random.default_rng(0)
+    for layer, size in (("dense", 32), ("out_proj", 3)):
+        tensors[f"classification_head.{layer}.weight"] = random.normal(0, 0.3, (size, 32)).astype(np.float32)
+        tensors[f"classification_head.{layer}.bias"] = np.zeros(size, np.float32)
+    save_file(tensors, folder / "model.safetensors")
+    return str(folder)
+
+
+@pytest.fixture
+def their_judge(folders, tmp_path_factory, monkeypatch):
+    torch = pytest.importorskip("torch")
     folder = shutil.copytree(folders["bart"], tmp_path_factory.mktemp("nli") / "model")
     torch.manual_seed(0)
-    labels = {"id2label": dict(enumerate(["CONTRADICTION", "NEUTRAL", "ENTAILMENT"]))}
     config = transformers.BartConfig(
-        **support.ARCHITECTURES["bart"], **labels, vocab_size=support.VOCABULARY, init_std=0.3
+        **support.ARCHITECTURES["bart"], id2label=LABELS, vocab_size=support.VOCABULARY, init_std=0.3
     )
     model = transformers.BartForSequenceClassification(config).eval()
     model.save_pretrained(folder)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("tf_summarizer.runtime.hardware.has_bfloat16", lambda: False)
-        yield str(folder), model
+    monkeypatch.setattr("tf_summarizer.runtime.hardware.has_bfloat16", lambda: False)
+    return str(folder), model
 
 
 def test_the_shortlist_is_the_nearest_sentence_and_those_that_cover_the_rest():
@@ -37,8 +51,10 @@ def test_the_shortlist_is_the_nearest_sentence_and_those_that_cover_the_rest():
     ]
 
 
-def test_the_score_is_worked_from_transformers_probabilities(judge):
-    folder, model = judge
+def test_the_score_is_worked_from_transformers_probabilities(their_judge):
+    import torch
+
+    folder, model = their_judge
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
 
     def chances(passage, sentence):
@@ -65,7 +81,7 @@ def test_the_score_is_worked_from_transformers_probabilities(judge):
 
 def test_bad_input_is_refused(judge, folders, files, tmp_path):
     with pytest.raises(tfs.InputError, match="2 summaries and 1 documents"):
-        tfs.faithfulness(["a", "b"], "c", judge[0])
+        tfs.faithfulness(["a", "b"], "c", judge)
     with pytest.raises(tfs.InputError, match="no BART with entailment"):
         tfs.faithfulness("a", "b", folders["bart"])
     with pytest.raises(tfs.InputError, match=r"Set monitor\.faithfulness_model"):
@@ -85,7 +101,7 @@ def test_doubtful_sentences_are_marked_by_their_score_or_else_their_names():
 @pytest.mark.slow
 def test_the_monitor_evaluate_and_results_agree(judge, folders, files, tmp_path):
     options = (
-        f"monitor.faithfulness_model={judge[0]}",
+        f"monitor.faithfulness_model={judge}",
         'monitor.weights={"faithfulness": 1}',
         "train.max_steps=1",
     )
@@ -98,5 +114,5 @@ def test_the_monitor_evaluate_and_results_agree(judge, folders, files, tmp_path)
     )
     assert "faithfulness" in evaluation.intervals and "faithfulness" in evaluation.compare(evaluation)
     (result,) = run.summarize(DOCUMENT)
-    assert result.support == tfs.faithfulness(result.summary, DOCUMENT, judge[0])[0]["support"]
+    assert result.support == tfs.faithfulness(result.summary, DOCUMENT, judge)[0]["support"]
     assert "faithfulness" in Page(run.report()).text

@@ -24,9 +24,12 @@ from tf_summarizer.config import Config, Decode, Train
 from tf_summarizer.config.overrides import override
 from tf_summarizer.data import cache
 from tf_summarizer.data.corpus import Corpus
-from tf_summarizer.families import generation
+from tf_summarizer.decoding import searcher
+from tf_summarizer.decoding.rules import Settings
 from tf_summarizer.families.seq2seq.task import Seq2SeqTask
-from tf_summarizer.fitting import fit, training_run
+from tf_summarizer.fitting import fit
+from tf_summarizer.fitting.examples import _outside_code, training_examples
+from tf_summarizer.inference.tensorflow_engine import TensorFlowEngine
 from tf_summarizer.results import Result
 from tf_summarizer.runtime import storage
 from tf_summarizer.runtime.console import log, on_screen
@@ -74,8 +77,8 @@ def test_data_that_is_edited_during_start_up_stops_the_run_and_is_not_cached(con
     assert not list(cache.cache_folder().glob("*/*.values"))
 
     support.write_rows(file, rows)
-    task = fit.train(config, tmp_path / "second")
-    stored = training_run._encode(task, Corpus(config))
+    task = tfs.fit(config, tmp_path / "second").task
+    stored = training_examples(task, Corpus(task.config))
     assert stored[9]["target"].tolist() == task.encode(rows)[9]["target"].tolist()
 
 
@@ -96,7 +99,7 @@ def test_other_encoding_code_gets_another_entry(config, monkeypatch):
         exec(source, names)
         task = object.__new__(type("Mine", (Seq2SeqTask,), {"encode": names["encode"]}))
         task.config = config
-        return training_run._outside_code(task)
+        return _outside_code(task)
 
     source = "def encode(self, rows): return [row[:5] for row in rows]"
     assert keyed(source) == keyed(source) != keyed(source.replace("5", "6"))
@@ -164,7 +167,7 @@ def test_files_put_inside_a_run_outlive_a_restart_a_resume_and_a_report(config, 
     )
     fit.train(config, run)
     loaded = tfs.fit(override(config, ["train.max_steps=9"]), run)
-    with pytest.raises(tfs.InputError, match="not a report of ours"):
+    with pytest.raises(tfs.InputError, match="no page of ours"):
         loaded.report()
     assert is_intact() and saved_steps(run / "checkpoints") == [6, 9]
 
@@ -227,7 +230,7 @@ EXHAUSTED = tf.errors.ResourceExhaustedError(None, None, "OOM")
 def test_no_memory_in_validation_saves_and_names_a_key_that_the_resume_takes(config, tmp_path, error):
     class RunsOut(tfs.Callback):
         def on_start(self, step):
-            patch.setattr(generation.GeneratingTask, "generate", raising(error))
+            patch.setattr(TensorFlowEngine, "draft", raising(error))
 
     with (
         pytest.MonkeyPatch.context() as patch,
@@ -253,7 +256,7 @@ def test_no_memory_for_a_loss_or_an_update_names_the_training_batch(config, tmp_
 
 @pytest.mark.parametrize(("command", "flags"), [(summarize, []), (evaluate, ["--data"])])
 def test_no_memory_in_a_command_gives_one_line(files, monkeypatch, capsys, command, flags):
-    monkeypatch.setattr(generation.GeneratingTask, "generate", raising(EXHAUSTED))
+    monkeypatch.setattr(TensorFlowEngine, "draft", raising(EXHAUSTED))
     assert run_command(command.main, [str(RELEASED), *flags, files["validation"]]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert "out of memory" in line and "decode.batch_size" in line
@@ -267,11 +270,15 @@ def test_a_size_that_no_search_could_hold_is_refused(key):
 
 def test_only_the_latest_searches_are_kept(monkeypatch):
     task = tfs.load_run(RELEASED).task
-    monkeypatch.setattr(generation, "_SEARCHES_KEPT", 2)
+    monkeypatch.setattr(searcher, "_SEARCHES_KEPT", 2)
     monkeypatch.setattr(type(task.model), "start", lambda *_: None)
-    monkeypatch.setattr(generation, "search", lambda step, cache, lengths, *_: lengths + 1)
+    monkeypatch.setattr(searcher, "search", lambda step, cache, lengths, *_: lengths + 1)
     graphs = [
-        weakref.ref(task.search(dataclasses.replace(task.config.decode, temperature=value)).graph)
+        weakref.ref(
+            task.searcher.traced(
+                Settings.of(dataclasses.replace(task.config.decode, temperature=value))
+            ).graph
+        )
         for value in (0.1, 0.2, 0.1, 0.3)
     ]
     assert [graph() is not None for graph in graphs] == [True, False, True, True]
@@ -285,7 +292,7 @@ def test_only_the_latest_searches_are_kept(monkeypatch):
 def test_escape_codes_are_spelled_out_on_a_terminal_and_kept_in_a_file(files, monkeypatch, is_terminal):
     text = "red\x1b[2J\x9b1m\x07 é"
     results = [Result(id="1", summary=text, stop_reason="end")]
-    monkeypatch.setattr(tfs.Run, "summarize", lambda *_: results)
+    monkeypatch.setattr(tfs.Run, "summarize", lambda *_, **__: results)
     out = type("Stream", (io.StringIO,), {"isatty": lambda _: is_terminal})()
     monkeypatch.setattr(sys, "stdout", out)
     for flags in ([], ["--json"]):

@@ -28,13 +28,13 @@ def model_of(kind, folders, files, *overrides):
     for number, variable in enumerate(task.model.weights):  # so that no part is zero, or like another
         noise = np.random.default_rng(number).normal(0, 0.15, variable.shape)
         variable.assign(variable.numpy() * (0.3 if "words" in variable.name else 1) + noise)
-    return tfs.Run(task)
+    return support.run_of(task)
 
 
 @pytest.mark.parametrize("kind", ["t5", "bart", "llama", "gpt2"])
 def test_without_rounding_it_writes_what_we_write(kind, folders, files, tmp_path):
     run = model_of(kind, folders, files, *["decode.no_repeat_ngram_size=2"] * (kind in ("t5", "bart")))
-    exported = tfs.load_pretrained(write_int8(run.task, tmp_path / "model", None))
+    exported = tfs.load_pretrained(write_int8(run.task, run.config, tmp_path / "model", None))
     ours, theirs = run.summarize(DOCUMENTS), exported.summarize(DOCUMENTS)
     assert len({result.summary for result in ours}) > 2 and any(result.unread_tokens for result in ours)
     if kind == "bart":  # we force its end marker at the limit, where CTranslate2 writes one more token
@@ -81,6 +81,6 @@ def test_it_carries_the_runs_settings_and_refuses_what_it_lacks(exported, traine
 
 
 def test_another_family_is_refused_with_its_own_format(folders, files, tmp_path):
-    run = tfs.Run(support.new_task(support.config("extractive", folders, files)))
+    run = support.run_of(support.new_task(support.config("extractive", folders, files)))
     with pytest.raises(tfs.InputError, match="Try --format savedmodel"):
         run.export(tmp_path / "model", "ctranslate2")

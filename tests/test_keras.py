@@ -70,7 +70,7 @@ def test_a_new_process_loads_a_saved_model_after_one_import(folders, files, tmp_
     np.testing.assert_allclose(np.load(tmp_path / "out.npy"), model(batch), atol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["os:system", "tf_summarizer.run:fit"])
+@pytest.mark.parametrize("name", ["os:system", "tf_summarizer.runs.api:fit"])
 def test_a_saved_file_can_name_only_our_networks(name):
     with pytest.raises(tfs.InputError, match="none of our models"):
         Network.from_config({"network": name, "arguments": {}, "frozen": []})

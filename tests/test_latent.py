@@ -14,9 +14,6 @@ from tf_summarizer.families.latent import estimators as latent
 from tf_summarizer.families.latent.consensus import consensus
 from tf_summarizer.families.latent.dialog import spread
 from tf_summarizer.families.latent.vae import beta
-from tf_summarizer.families.registry import make_task
-from tf_summarizer.fitting.first_weights import initialize
-from tf_summarizer.fitting.warm_start import warm_start
 from tf_summarizer.runtime.context import Context
 
 TEXTS = ["red river stone", "green apple", "night music paper light", "tiger north"]
@@ -80,7 +77,7 @@ def test_free_bits_length_weighting_and_masking(folders, files):
     by_unit = (mean**2 + np.exp(log_variance) - log_variance - 1) / 2
     assert 0 < by_unit[by_unit > 0.2].sum() == pytest.approx(float(terms["charged_kl"].total), rel=1e-4)
     assert float(terms["kl"].total) > float(terms["charged_kl"].total)
-    targets = task._targets(RECORDS)
+    targets = task.targets(RECORDS)
     losses = task.text_losses(
         mean + np.exp(log_variance / 2) * batch["noise"].numpy(), targets, lambda _: None
     )
@@ -171,9 +168,7 @@ def test_a_consensus_matches_words_by_their_own_languages_stems():
 def test_a_part_of_a_vae_starts_another_run(vae, family, options, taken, folders, files):
     config = support.config(family, folders, files, f"train.init_from={vae.path}", *options)
     records = list(stream(support.rows_for(family, 4), config))
-    start = warm_start(config, records, records)
-    task = make_task(config, start.pretrained)
-    initialize(task, start.inherited())
+    task = support.started_from(config, records)
     ours = {variable.name: variable.numpy() for variable in task.model.weights}
     changed = [
         each for each in vae.model.weights if "segments" not in each.name and "key.bias" not in each.name
@@ -182,7 +177,7 @@ def test_a_part_of_a_vae_starts_another_run(vae, family, options, taken, folders
         assert np.array_equal(ours.get(variable.name), variable.numpy()) == (
             variable.name.split(".")[0] in taken
         ), variable.name
-    assert task.predict(records, task.config.decode, lambda _: None)[0].stop_reason
+    assert support.predict(task, records)[0].stop_reason
 
 
 def test_the_push_is_between_different_rows_and_is_bounded():
@@ -216,13 +211,13 @@ def test_the_push_alone_depends_on_the_micro_batch(folders, files):
 
 def test_a_long_context_loses_its_oldest_turns_and_gets_varied_responses(folders, files):
     task = support.new_task(support.config("dialog", folders, files, "data.max_source_length=7"))
-    (source,) = task._sources([{"document": "red red red\ngreen blue\nstone"}])
+    (source,) = task.prompter.prompts([{"document": "red red red\ngreen blue\nstone"}])
     assert (" ".join(task.tokenizer.pieces(source.ids)), source.unread) == (
         "[CLS] [SEP] green blue [SEP] stone [SEP]",
         3,
     )
     assert not any(".words." in name for name in support.main_stage(task).groups["encoder"])
-    (result,) = tfs.Run(task).summarize([{"context": ["red", "green"]}], num_responses=4)
+    (result,) = support.run_of(task).summarize([{"context": ["red", "green"]}], num_responses=4)
     assert len(set(result.responses)) == 4 and result.summary == result.responses[0]
 
 

@@ -54,7 +54,7 @@ def test_more_positions_than_the_model_has_are_refused(folders, files, tmp_path,
 
 def test_a_blank_prefix_is_no_prefix(folder):
     edit_config(folder, prefix=" ")
-    assert tfs.load_pretrained(folder).task.prefix == ""
+    assert tfs.load_pretrained(folder).task.prompter.template == "{document}"
 
 
 def test_unset_decode_keys_come_from_the_model_in_new_tokens(folder):

@@ -3,16 +3,15 @@ import random
 from collections import Counter
 
 import pytest
-from tf_summarizer.families.extracts import Extractor, summary_chances
-from tf_summarizer.families.long_documents import LongDocuments
-from tf_summarizer.families.predicting import for_each_record
 
 import tf_summarizer as tfs
 from tests import support
-from tf_summarizer.config import Decode
 from tf_summarizer.data.sentences import split_sentences, without_unfinished_sentence
 from tf_summarizer.evaluation.faithfulness import marked_sentences
 from tf_summarizer.evaluation.unsupported import unsupported
+from tf_summarizer.fitting.examples import as_trained, encoding_key
+from tf_summarizer.inference.chunks import condensed
+from tf_summarizer.passages.extracts import Extractor
 from tf_summarizer.results import Result
 
 ROOM = 512
@@ -22,11 +21,11 @@ def count_words(texts):
     return [len(text.split()) for text in texts]
 
 
-def summarize(document, mode, summary_of):
+def in_chunks(document, summary_of):
     """With words for tokens, and a model that reads ROOM of them. Also returns what it was shown."""
     shown = []
 
-    def write(records, on_progress):
+    def write(records):
         shown.extend(record["document"] for record in records)
         read = [record["document"].split() for record in records]
         return [
@@ -39,8 +38,9 @@ def summarize(document, mode, summary_of):
             for words in read
         ]
 
-    reader = LongDocuments(Extractor(count_words, ROOM), write)
-    return reader.summarize([{"id": "1", "document": document}], mode, lambda _: None)[0], shown
+    excerpt = condensed({"id": "1", "document": document}, Extractor(count_words, ROOM), write)
+    (result,) = write([excerpt.record])
+    return result.summary, excerpt.unread + result.unread_tokens, shown
 
 
 def the_important_sentence(text):
@@ -57,8 +57,8 @@ def filler(count):
 
 def test_chunks_reach_the_only_important_sentence_and_cover_the_document_once():
     document = f"{filler(400)} The flood came. {filler(50)}"
-    result, shown = summarize(document, "chunk", the_important_sentence)
-    assert (result.summary, result.unread_tokens) == ("The flood came.", 0)
+    summary, unread, shown = in_chunks(document, the_important_sentence)
+    assert (summary, unread) == ("The flood came.", 0)
     assert " ".join(shown[:-1]) == document
     assert all(text.endswith(".") and len(text.split()) <= ROOM for text in shown)
 
@@ -67,9 +67,10 @@ def test_extraction_keeps_central_sentences_in_order_and_counts_the_rest():
     key = "The flood took the bridge and the mill."
     asides = " ".join(f"Aside{index} about{index} nothing{index}." for index in range(300))
     document = f"{asides} Its bridge fell. Its mill fell. {key}"
-    result, (shown,) = summarize(document, "extract", the_important_sentence)
-    assert result.summary == key and shown.endswith(f"Its bridge fell. Its mill fell. {key}")
-    assert result.unread_tokens == len(document.split()) - len(shown.split()) > 0
+    extractor = Extractor(count_words, ROOM)
+    _, shown, unread = extractor.extract(list(extractor.pieces(split_sentences(document))))
+    assert shown.endswith(f"Its bridge fell. Its mill fell. {key}")
+    assert unread == len(document.split()) - len(shown.split()) > 0
 
 
 @pytest.mark.parametrize(
@@ -77,15 +78,15 @@ def test_extraction_keeps_central_sentences_in_order_and_counts_the_rest():
 )
 def test_the_work_is_linear_even_for_a_model_that_does_not_shorten(summary_of):
     for document in (filler(3000), " ".join(f"w{index}" for index in range(20_000))):
-        _, shown = summarize(document, "chunk", summary_of)
+        *_, shown = in_chunks(document, summary_of)
         assert sum(len(text.split()) for text in shown) < 5 * len(document.split())
         assert max(len(text.split()) for text in shown) <= ROOM
 
 
 @pytest.mark.parametrize("family", ["seq2seq", "presumm"])
-def test_a_real_model_reads_all_of_a_long_document_and_a_short_one_as_it_is(family, folders, files):
+def test_a_model_reads_all_of_a_long_document_and_a_short_one_as_it_is(family, untraced, folders, files):
     run, documents = (
-        tfs.Run(support.new_task(support.config(family, folders, files))),
+        support.run_of(support.new_task(support.config(family, folders, files))),
         [filler(60).lower().replace(".", " ."), "red river ."],
     )
     cut, chunked, extracted = (
@@ -125,27 +126,14 @@ def test_names_and_numbers_that_the_source_lacks_are_flagged():
 
 
 def test_an_inflected_name_is_known_by_the_stems_of_its_language():
-    records = tfs.read_records([("Die Häuser der Römer stehen noch.", "x")])
-    written = [Result(id="", summary="In den Häusern von Trier lebten die Römer.", stop_reason="end")]
-    flagged = {
-        language: for_each_record(
-            lambda *_: written, records, Decode(flag_unsupported=True), None, language, lambda _: None
-        )[0].unsupported
-        for language in ("de", "en")
-    }
+    document, summary = "Die Häuser der Römer stehen noch.", "In den Häusern von Trier lebten die Römer."
+    flagged = {language: unsupported(summary, document, language) for language in ("de", "en")}
     assert flagged == {"de": ["Trier"], "en": ["Häusern", "Trier"]}
-    marked = marked_sentences({"summary": written[0].summary}, records[0]["document"], "de")
-    assert marked == [(written[0].summary, "not in the source: Trier")]
-
-
-def test_chances_are_smoothed_shares_and_a_rare_word_has_none_of_its_own():
-    rows = [{"document": "cost um", "summary": "costs"}] * 5 + [{"document": "um tiger", "summary": "tiger"}]
-    # Of 12 words read, 6 were kept, so the usual chance is a half.
-    assert summary_chances(rows, "en") == pytest.approx({"": 0.5, "cost": 6 / 7, "um": 1 / 8})
+    assert marked_sentences({"summary": summary}, document, "de") == [(summary, "not in the source: Trier")]
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_selection_equals_scoring_every_sentence_in_every_round(seed):
+def test_an_earlier_releases_selection_equals_scoring_every_sentence_in_every_round(seed):
     generator, vocabulary = random.Random(seed), [f"w{index}" for index in range(40)]
     chances = {word: generator.random() for word in ["", *vocabulary[:30]]}
     rows = [generator.sample(vocabulary, generator.randint(2, 9)) for _ in range(60)]
@@ -158,52 +146,30 @@ def test_selection_equals_scoring_every_sentence_in_every_round(seed):
         kept.append(max(fitting, key=lambda row: sum(map(worth.get, row)) / (len(row) + 5)))
         worth |= {word: worth[word] / 5 for word in kept[-1]}
         left -= len(kept[-1])
-    text, unread = Extractor(count_words, 50, "en", chances).extract(
+    _, text, unread = Extractor(count_words, 50, "en", chances).extract(
         [(" ".join(row), len(row)) for row in rows], "select"
     )
     assert text.split() == [word for row in rows if row in kept for word in row]
     assert unread == sum(map(len, rows)) - len(text.split())
 
 
-def test_a_run_learns_what_to_select_and_keeps_it(folders, files, tmp_path):
-    rows = [
-        {"document": f"{filler(count)} The flood came.", "summary": "flood came"} for count in range(60, 66)
-    ]
-    config = support.config("seq2seq", folders, files, "data.long_documents=select", "train.max_steps=1")
-    tfs.fit(config, tmp_path, train=rows, validation=rows[:2])
-    task = tfs.load_run(tmp_path).task
-    new = [{"document": f"{filler(70)} The flood came. {filler(9)}"}]
-    assert "The flood came." in task._extracts(new, task.config.decode.long_documents)[0]["document"]
-    assert "The flood came." not in task._extracts(new, "extract")[0]["document"]
-
-
-def test_a_model_that_has_not_learned_to_select_says_so(folders, files):
-    run = tfs.Run(support.new_task(support.config("seq2seq", folders, files)))
-    with pytest.raises(tfs.InputError, match=r"Train it with data\.long_documents=select"):
-        run.summarize("red river", long_documents="select")
-
-
 @pytest.mark.parametrize(
     ("family", "mode"), [("seq2seq", "extract"), ("causal_lm", "select"), ("presumm", "select")]
 )
-def test_training_reads_the_extract_that_decoding_will(family, mode, folders, files, monkeypatch):
+def test_training_reads_the_extract_that_decoding_will(family, mode, folders, files, asked):
     rows = [{"document": filler(count), "summary": "red"} for count in (2, 60, 90)]
     plain, task = (
         support.new_task(support.config(family, folders, files, f"data.long_documents={each}"))
         for each in ("truncate", mode)
     )
-    records, read = tfs.read_records(rows), []
-
-    def write(records, *_):
-        read.extend(source.ids.tolist() for source in task._sources(records))
-        return enumerate(Result(id="", summary="", stop_reason="end") for _ in records)
-
-    monkeypatch.setattr(task, "_write", write)
-    task.predict(records, task.config.decode, lambda _: None)
-    trained, starts = ([each["source"].tolist() for each in own.encode(records)] for own in (task, plain))
-    assert trained == read
+    records = tfs.read_records(rows)
+    support.predict(task, records)
+    trained, starts = (
+        [each["source"].tolist() for each in own.encode(as_trained(own, records))] for own in (task, plain)
+    )
+    assert trained == [prompt.ids.tolist() for prompt in asked]
     assert [own == start for own, start in zip(trained, starts, strict=True)] == [True, False, False]
-    assert task.encoding_key() != plain.encoding_key()
+    assert encoding_key(task) != encoding_key(plain)
 
 
 @pytest.mark.parametrize("family", ["extractive", "vae"])

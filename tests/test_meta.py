@@ -137,7 +137,7 @@ def test_the_inner_loop_is_plain_adam_and_leaves_the_weights_untouched(fast_weig
 
 def test_evaluation_adapts_only_when_asked(folders, files):
     options = ("model.validation_steps=40", "model.inner_learning_rate=0.03")
-    run = tfs.Run(episode_task(folders, files, *options)[0])
+    run = support.run_of(episode_task(folders, files, *options)[0])
     rows, before = [row | {"summary": "tiger"} for row in support.rows(8)], weights(run.model)
     assert (
         run.evaluate(rows[4:], adapt_on=rows[:4]).scores["rouge1"]
@@ -147,7 +147,7 @@ def test_evaluation_adapts_only_when_asked(folders, files):
     with pytest.raises(tfs.InputError, match="at most 32 rows"):
         run.evaluate(rows, adapt_on=support.rows(33))
     with pytest.raises(tfs.InputError, match="Run adapt on this Seq2Seq"):
-        tfs.Run(run.task.for_evaluation().task).evaluate(rows, adapt_on=rows)
+        support.run_of(run.task.for_evaluation().task).evaluate(rows, adapt_on=rows)
 
 
 @pytest.mark.slow

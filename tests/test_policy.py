@@ -5,8 +5,6 @@ import tensorflow as tf
 import tf_summarizer as tfs
 from tests import support, toy
 from tf_summarizer.data.batching import MicroBatcher, pad
-from tf_summarizer.fitting.validation import Validation
-from tf_summarizer.runtime.console import on_screen
 from tf_summarizer.runtime.context import Context
 
 ROWS = [{"document": row["document"], "summary": "red green blue river"} for row in support.rows(16)]
@@ -139,6 +137,5 @@ def test_only_a_draft_that_reaches_the_limit_is_penalized(folders, files):
 )
 def test_a_rewarded_model_that_never_stops_is_not_given_more_room(weight, advice, folders, files, capsys):
     task = make("seq2seq", folders, files, f"model.policy_weight={weight}", "decode.min_length=5")
-    with on_screen():
-        Validation(task, tfs.read_records(files["validation"]))(1, lambda _: None)
+    support.validate(task, files["validation"])
     assert advice in capsys.readouterr().err

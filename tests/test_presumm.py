@@ -5,15 +5,13 @@ import tensorflow as tf
 import tf_summarizer as tfs
 from tests import support, toy
 from tf_summarizer.data.sentences import split_roughly
-from tf_summarizer.families.registry import make_task
-from tf_summarizer.fitting.first_weights import initialize
 from tf_summarizer.fitting.warm_start import warm_start
 from tf_summarizer.runtime.context import Context
 
 
 def test_sentences_get_their_own_markers_and_cutting_keeps_the_last(folders, files):
     task = support.new_task(support.config("presumm", folders, files, "data.max_source_length=9"))
-    (source,) = task._sources([{"document": "Red river. Green stone cloud night."}])
+    (source,) = task.prompter.prompts([{"document": "Red river. Green stone cloud night."}])
     assert " ".join(task.tokenizer.pieces(source.ids)) == "[CLS] red river . [SEP] [CLS] green stone [SEP]"
     assert source.unread == 3
     assert split_roughly("Dr. Li, e.g. of the U.S. Navy, won. “Yes!” He left.") == [
@@ -37,9 +35,7 @@ def test_the_encoder_can_come_from_an_extractive_run(folders, files, tmp_path):
     config = support.config(
         "presumm", folders, files, f"train.init_from={earlier.path}", "data.max_source_length=90"
     )
-    start = warm_start(config, support.rows(10), ())
-    task = make_task(config, start.pretrained)
-    initialize(task, start.inherited())
+    task = support.started_from(config, support.rows(10))
     ours, theirs, published = (
         {variable.name: variable.numpy() for variable in model.encoder.weights}
         for model in (task.model, earlier.model, support.new_task(config).model)
@@ -75,7 +71,7 @@ def test_topics_part_two_kinds_of_document_and_steer_attention(folders, files):
         learning_rate=0.02,
     )
     trainer.steps(150)
-    topics = tfs.Run(trainer.objective).topics(words=8)
+    topics = support.run_of(trainer.objective).topics(words=8)
     assert {frozenset(row["words"]) for row in topics} == set(map(frozenset, kinds))
 
     model = support.new_task(config, rows).model

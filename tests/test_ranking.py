@@ -205,7 +205,7 @@ def test_the_ranker_never_learns_from_training_rows(folders, files):
     assert {row["id"] for row in corpus.unseen(8)}.isdisjoint(row["id"] for row in corpus.train())
 
 
-def test_too_few_rows_keep_the_first_draft(trained, tmp_path, call):
+def test_too_few_rows_keep_the_first_draft(untraced, trained, tmp_path, call):
     copy = shutil.copytree(trained[1].path, tmp_path / "run")
     code, output, messages = call(tune, copy, "--set", "decode.candidates=4")
     assert (code, output) == (0, "decode.candidates=4\n") and "needs 20 rows" in messages
@@ -215,17 +215,18 @@ def test_too_few_rows_keep_the_first_draft(trained, tmp_path, call):
 def test_models_that_cannot_choose_refuse_candidates(folders, files):
     with pytest.raises(tfs.InputError, match=r"decode\.candidates=1"):
         support.new_task(support.config("extractive", folders, files, "decode.candidates=2"))
-    with pytest.raises(tfs.InputError, match="only a run has"):
+    with pytest.raises(tfs.InputError, match="has no ranker"):
         tfs.load_pretrained(folders["t5"]).summarize("red river", candidates=2)
 
 
 @pytest.mark.slow
-def test_a_saved_model_chooses_and_edits_as_the_run_does(ranked, folders, files, tmp_path):
+def test_a_saved_model_chooses_and_refines_as_the_run_does(ranked, folders, files, tmp_path):
     pytest.importorskip("tensorflow_text")
-    edits = tfs.load_run(ranked[1].path, overrides=["decode.refine_margin=0"])
-    t5 = tfs.Run(support.new_task(support.config("seq2seq", folders, files, "decode.candidates=4")))
-    t5.task.use_ranker(dataclasses.replace(edits.task.ranker, weights=[1.0, 1, 0, 0, 0, 0, -99, 0]))
+    refining = tfs.load_run(ranked[1].path, overrides=["decode.refine_margin=0"])
+    t5 = support.run_of(support.new_task(support.config("seq2seq", folders, files, "decode.candidates=4")))
+    ranker = dataclasses.replace(refining.summarizer.ranker, weights=[1.0, 1, 0, 0, 0, 0, -99, 0])
+    t5.summarizer = dataclasses.replace(t5.summarizer, ranker=ranker)
     (result,) = t5.summarize("red river stone", attention=True)
     assert result.summary != result.draft and result.attention
-    runs = [edits, t5]
+    runs = [refining, t5]
     assert_served_alike(runs, [run.export(tmp_path / str(index)) for index, run in enumerate(runs)], tmp_path)

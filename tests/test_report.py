@@ -8,6 +8,7 @@ from tests import support
 from tf_summarizer.cli import report
 from tf_summarizer.cli.running import run_command
 from tf_summarizer.display.markup import changes
+from tf_summarizer.inference.summarizer import Summarizer
 
 MARKUP = '<script>alert(1)</script> $\\frac{$ <img src="x" onerror="y"> & 雨'
 
@@ -68,11 +69,11 @@ def test_the_command_does_not_write_over_other_files(trained, tmp_path, capsys):
 
 def test_the_report_reuses_stored_predictions_only_while_they_hold(trained, tmp_path, monkeypatch):
     run, counts = tfs.load_run(trained[1].path), []
-    predict = type(run)._predict
+    predict = Summarizer.summarize
     monkeypatch.setattr(
-        type(run),
-        "_predict",
-        lambda self, rows, *more: counts.append(len(rows)) or predict(self, rows, *more),
+        Summarizer,
+        "summarize",
+        lambda self, rows, **more: counts.append(len(rows)) or predict(self, rows, **more),
     )
     stored = Page(run.report(tmp_path / "stored.html")).text
     assert counts == [2]  # for the two pictures of attention

@@ -107,7 +107,8 @@ def test_keys_that_do_nothing_are_warned_of(options, unused, folders, files, mon
     overrides = [f"model.{each}".replace("GPT2", str(folders["gpt2"])) for each in options]
     config = support.config("review", folders, files, *overrides)
     records = list(stream(ROWS, config))
-    spec.ReviewSpec(config.model).backbone(config, records, records)
+    own = spec.ReviewSpec(config.model)
+    own.fitted_to_data(own.backbone(records), config, records, records)
     assert warned == unused
 
 

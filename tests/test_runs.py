@@ -15,7 +15,6 @@ import pytest
 import tf_summarizer as tfs
 from tests import support
 from tf_summarizer.config.overrides import override
-from tf_summarizer.families.task import Task
 from tf_summarizer.training import stages
 
 
@@ -38,7 +37,7 @@ def test_the_directory_and_the_log_have_what_is_promised(trained):
     }
     assert {entry.name for entry in path.iterdir() if not entry.name.startswith(".")} == expected
     stored = json.loads((path / "config.json").read_text())
-    assert (stored["format_version"], stored["decode"]["length_penalty"]) == (1, 1.0)
+    assert (stored["format_version"], stored["decode"]["length_penalty"]) == (2, 1.0)
     log = (path / "train.log").read_text()
     for words in (
         "parameters",
@@ -100,7 +99,9 @@ def test_more_steps_another_split_and_a_converted_file_are_accepted(trained, cop
     assert [row["step"] for row in support.metrics(copy, "train")][-3:] == [6, 7, 8]
 
 
-def test_a_finished_run_says_so_and_offers_a_fresh_start_from_its_weights(trained, copy, tmp_path, capsys):
+def test_a_finished_run_says_so_and_offers_a_fresh_start_from_its_weights(
+    untraced, trained, copy, tmp_path, capsys
+):
     before = support.snapshot(copy)
     best = tfs.fit(override(trained[0], ["train.max_steps=2"]), copy)
     assert (
@@ -127,7 +128,7 @@ def test_a_folder_with_other_work_is_not_overwritten(trained, tmp_path):
 
 
 def test_a_newer_format_asks_for_an_upgrade(copy):
-    (copy / "config.json").write_text(json.dumps({"format_version": 2}))
+    (copy / "config.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(tfs.InputError, match="Upgrade"):
         tfs.load_run(copy)
 
@@ -152,25 +153,24 @@ def test_a_random_start_learns_from_rows_in_memory(family, folders, tmp_path):
 
 
 def test_a_model_that_ignores_its_input_is_reported(folders, files, capsys):
-    from tf_summarizer.fitting.validation import Validation
-    from tf_summarizer.runtime.console import on_screen
-
     task = support.new_task(support.config("seq2seq", folders, files))
     task.model.decoder.blocks[0].cross.out.kernel.assign(np.zeros((16, 32)))
-    with on_screen():
-        metrics, _ = Validation(task, tfs.read_records(files["validation"]))(1, lambda _: None)
+    metrics = support.validate(task, files["validation"])
     assert (metrics["distinct"], metrics["swapped_source_loss_gap"]) == pytest.approx((0.2, 0), abs=1e-5)
     warnings = capsys.readouterr().err
     assert "much alike" in warnings and "sources swapped" in warnings
 
 
 def test_prediction_never_sees_the_targets(trained, files, monkeypatch):
-    task, seen = trained[1].task, set()
-    original = task.generate
-    monkeypatch.setattr(
-        task, "generate", lambda records, *rest: (seen.update(*records), original(records, *rest))[1]
-    )
-    Task.predict(task, tfs.read_records(files["validation"]), task.config.decode, lambda _: None)
+    engine, seen = trained[1].summarizer.engine, set()
+    original = engine.draft
+
+    def draft(prompts, *rest):
+        seen.update(*(prompt.record for prompt in prompts))
+        return original(prompts, *rest)
+
+    monkeypatch.setattr(engine, "draft", draft)
+    trained[1].evaluate(files["validation"])
     assert seen == {"id", "document"}
 
 

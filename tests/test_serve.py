@@ -25,7 +25,8 @@ from tf_summarizer.serving.protocol import MOST_BYTES, MOST_DOCUMENTS, Refusal
 PREDICT = "/v1/models/m:predict"
 
 
-def shout(texts):
+def shout(instances):
+    texts = [instance["document"] for instance in instances]
     if "poison" in texts:
         raise RuntimeError("secret")
     return [tfs.Result(id="", summary=text.upper(), stop_reason="end") for text in texts]
@@ -99,14 +100,14 @@ def test_waiting_requests_share_a_batch_a_full_queue_refuses_and_a_failure_stays
 
     async def clients():
         batcher = Batcher(slow)
-        first = asyncio.create_task(batcher.results(["first"]))
+        first = asyncio.create_task(batcher.results([{"document": "first"}]))
         while not batches:
             await asyncio.sleep(0.01)
         texts = [f"t{number}" for number in range(MOST_WAITING - 1)] + ["poison"]
-        others = [asyncio.create_task(batcher.results([text])) for text in texts]
+        others = [asyncio.create_task(batcher.results([{"document": text}])) for text in texts]
         await asyncio.sleep(0)
         with pytest.raises(Refusal) as refusal:
-            await batcher.results(["one more"])
+            await batcher.results([{"document": "one more"}])
         release.set()
         *answers, failure = await asyncio.gather(first, *others, return_exceptions=True)
         assert [each[0].summary for each in answers] == [text.upper() for text in ["first", *texts[:-1]]]
