@@ -13,6 +13,7 @@ from tests import support
 from tf_summarizer.display import markup, plots
 from tf_summarizer.evaluation import bertscore
 from tf_summarizer.evaluation.scoring import Evaluation
+from tf_summarizer.families.draft_refine.engine import DraftRefineEngine
 from tf_summarizer.inference.engine import Draft
 from tf_summarizer.inference.tensorflow_engine import TensorFlowEngine
 from tf_summarizer.runs import report
@@ -28,8 +29,9 @@ def digest(task):
 
 
 def _update(self, batches, step):
-    weight = self._loss.model.weights[0]
-    weight.assign(weight.numpy() + np.float32(self.optimizer.rates(step + 1)["encoder"] * (step + 1)))
+    rate, random = max(self.optimizer.rates(step + 1).values()), np.random.default_rng(step)
+    for weight in self.optimizer.weights.values():
+        weight.assign_add(np.float32(rate * random.standard_normal(weight.shape)))
     return {"tokens": 1.0, "finite": 1.0, "loss": 1 / (step + 1)}
 
 
@@ -59,6 +61,7 @@ def install(monkeypatch):
     monkeypatch.setattr(Feed, "from_step", lambda self, step: iter(lambda: (), None))
     monkeypatch.setattr(LossMeter, "measure", lambda *_: {"loss": 1.0})
     monkeypatch.setattr(TensorFlowEngine, "draft", _draft)
+    monkeypatch.setattr(DraftRefineEngine, "refine", lambda self, prompts, drafts, *_: list(drafts))
     monkeypatch.setattr(bertscore._Native, "score", _bertscore)
     monkeypatch.setattr(Evaluation, "plot", lambda self: None)
     monkeypatch.setattr(Run, "_pictures", lambda *_: {})

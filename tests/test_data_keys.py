@@ -63,10 +63,10 @@ def test_predictions_are_matched_by_any_id_column(score, column, settings, ids):
     assert f"prediction from 'summary', id from '{column}'" in messages
 
 
-def test_ids_that_cannot_be_used_are_a_warning_or_a_refusal(score):
+def test_ids_that_cannot_be_used_are_refused(score):
     predictions = [{"fname": f"f{number}", "summary": text} for number, text in enumerate(TEXTS)]
     scores, messages = score([{"summary": text} for text in TEXTS], predictions)
-    assert scores == PERFECT and "matched by position" in messages
+    assert scores is None and "remove the id column to match by position" in messages
     rows = [row | {"id": "other " + row["fname"]} for row in predictions]
     scores, messages = score(rows, predictions[::-1])
     assert scores is None and "data.id_column" in messages
@@ -80,13 +80,13 @@ def test_the_language_reaches_the_scores(score):
     assert french == tfs.score(prediction, rows[0]["summary"], None, language="fr")["rouge1"] > 60
 
 
-def test_the_check_names_its_columns_and_warns_of_a_longer_one(call, folders, tmp_path):
+def test_the_check_names_its_columns_and_refuses_to_pass_over_a_longer_one(call, folders, tmp_path):
     data = write(tmp_path / "a.csv", "headline,text,full\nRed,Red river.,Red river and green stone.\n")
     model = f"--set=model.pretrained={folders['t5']}"
-    _, out, _ = call(check_data, data, model)
-    assert (
-        "document from 'text', summary from 'headline'" in out and "Warning: the unused column 'full'" in out
-    )
+    code, _, err = call(check_data, data, model)
+    assert code == 2 and "'full' has much longer text; set data.source_column" in err
+    _, out, _ = call(check_data, data, model, "--set=data.source_column=text")
+    assert "document from 'text', summary from 'headline'" in out
     _, out, _ = call(check_data, data, model, '--set=data.source_column=["text", "full"]', "--json")
     assert json.loads(out)["files"][0]["columns"] == ["document from 'text', 'full', summary from 'headline'"]
 

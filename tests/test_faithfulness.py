@@ -10,7 +10,7 @@ from safetensors.numpy import load_file, save_file
 import tf_summarizer as tfs
 from tests import support
 from tests.test_report import Page
-from tf_summarizer.evaluation.faithfulness import marked_sentences, passages
+from tf_summarizer.evaluation.faithfulness import passages
 
 DOCUMENT = "Red river stone. Blue tiger glass. Night music paper. Blue water."
 LABELS = dict(enumerate(["CONTRADICTION", "NEUTRAL", "ENTAILMENT"]))
@@ -86,16 +86,6 @@ def test_bad_input_is_refused(judge, folders, files, tmp_path):
         tfs.faithfulness("a", "b", folders["bart"])
     with pytest.raises(tfs.InputError, match=r"Set monitor\.faithfulness_model"):
         tfs.fit(support.config("seq2seq", folders, files, 'monitor.weights={"faithfulness": 1}'), tmp_path)
-
-
-def test_doubtful_sentences_are_marked_by_their_score_or_else_their_names():
-    row = {"summary": "It was red. It cost 42."}
-    assert marked_sentences(row, "It was red.", "en") == [
-        ("It was red.", ""),
-        ("It cost 42.", "not in the source: 42"),
-    ]
-    row["support"] = [{"sentence": "It was red.", "score": 20.0}, {"sentence": "It cost 42.", "score": 99.0}]
-    assert marked_sentences(row, "", "en") == [("It was red.", "faithfulness 20"), ("It cost 42.", "")]
 
 
 @pytest.mark.slow

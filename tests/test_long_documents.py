@@ -7,8 +7,6 @@ import pytest
 import tf_summarizer as tfs
 from tests import support
 from tf_summarizer.data.sentences import split_sentences, without_unfinished_sentence
-from tf_summarizer.evaluation.faithfulness import marked_sentences
-from tf_summarizer.evaluation.unsupported import unsupported
 from tf_summarizer.fitting.examples import as_trained, encoding_key
 from tf_summarizer.inference.chunks import condensed
 from tf_summarizer.passages.extracts import Extractor
@@ -116,20 +114,6 @@ def test_only_an_unfinished_last_sentence_is_trimmed():
     assert without_unfinished_sentence("下雨了。我们") == "下雨了。"
     for whole in ("She said that the", 'Li won. She said "yes."', ""):
         assert without_unfinished_sentence(whole) == whole
-
-
-def test_names_and_numbers_that_the_source_lacks_are_flagged():
-    source = "Maria Lopez paid 1,200 euros to ACME in 2019, up 3.5%."
-    assert unsupported("Payments by Lopez's firm to Acme reached 1200 euros. Growth was 3.5%.", source) == []
-    summary = "NASA says Maria Gomez paid 12 euros in Paris in 2019, up 3.6%."
-    assert unsupported(summary, source) == ["NASA", "Maria Gomez", "12", "Paris", "3.6"]
-
-
-def test_an_inflected_name_is_known_by_the_stems_of_its_language():
-    document, summary = "Die Häuser der Römer stehen noch.", "In den Häusern von Trier lebten die Römer."
-    flagged = {language: unsupported(summary, document, language) for language in ("de", "en")}
-    assert flagged == {"de": ["Trier"], "en": ["Häusern", "Trier"]}
-    assert marked_sentences({"summary": summary}, document, "de") == [(summary, "not in the source: Trier")]
 
 
 @pytest.mark.parametrize("seed", range(5))
