@@ -227,7 +227,7 @@ def run_of(task):
     from tf_summarizer.runs.loading import Loaded
     from tf_summarizer.runs.run import Run
 
-    return Run(Loaded(make_summarizer(task), task.pretrained, task))
+    return Run(Loaded(make_summarizer(task), task.pretrained.label, task.pretrained, task))
 
 
 def validate(task, source):

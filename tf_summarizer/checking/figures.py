@@ -14,7 +14,9 @@ _THOUSANDS = re.compile(r",(?=\d{3}(?!\d))")
 _TOKENIZED = re.compile(r"(?<=\d[.,]) (?=\d)")  # "13, 000"
 _SAID_IN_PARTS = re.compile(r"\b\d{1,2}(?:[ -](?:oh? )?\d{1,2})+\b")  # "nineteen eighty three", "one forty"
 _YEAR = re.compile(r"(?:19|20)\d\d")
-_SCALED = re.compile(r"(\d+(?:\.\d+)?) ?(cents?|thousand|million|billion)\b")
+_SCALED = re.compile(
+    r"(?<![\d.,])(\d{1,9}(?:,\d{3}){0,4}(?:\.\d{1,9})?) ?(cents?|thousand|million|billion)\b"
+)
 _SCALES = {"cent": ("0.01",), "thousand": ("1e3",), "million": ("1e6", "1e-3"), "billion": ("1e9", "1e3")}
 _MONTHS = "january february march april may june july august september october november december"
 _DECADES = "twenties thirties forties fifties sixties seventies eighties nineties"
@@ -63,7 +65,9 @@ def _readings(text: str) -> Iterator[str]:
         yield digits
         yield from digits.split(",") if "," in _THOUSANDS.sub("", digits) else ()
     for digits, scale in _SCALED.findall(text):
-        yield from (f"{Decimal(digits) * Decimal(each):f}" for each in _SCALES[scale.removesuffix("s")])
+        yield from (
+            f"{Decimal(_value(digits)) * Decimal(each):f}" for each in _SCALES[scale.removesuffix("s")]
+        )
     yield from (str(_IMPLIED[word]) for word in re.findall("[a-z]+", text) if word in _IMPLIED)
     yield from ["2"] * ("half" in text)  # as in 1/2
     yield from (f"{whole}.5" for whole in re.findall(r"(\d+) and a half", text))

@@ -13,6 +13,7 @@ _DIGITS = re.compile(r"\d+")
 _SAID_IN_HALVES = re.compile(
     r"(?<![\d.,])(?<!\bat )\b(19|20|1) (\d\d)\b(?![.,]\d| ?(?:%|m ?g|milli))", re.IGNORECASE
 )
+_SCALE = re.compile(r"(?i)(\b(?:[mb]|tr)illi[oa]\w+|(?<=\d )(?:hundred|thousand))")  # these stay words
 _LEAST_LONE = 10  # "one" and "second" are seldom figures
 _OFTEN = 0.05  # of the rows
 
@@ -20,7 +21,11 @@ _OFTEN = 0.05  # of the rows
 def in_digits(text: str, language: str, least: float = 0) -> str:
     """A number that stands alone stays a word if it is under `least`."""
     code = primary_language(language)
-    return alpha2digit(text, code, threshold=least) if code in _SPOKEN_IN else text
+    if code not in _SPOKEN_IN:
+        return text
+    parts = _SCALE.split(text)
+    parts[::2] = [alpha2digit(part, code, threshold=least) for part in parts[::2]]
+    return "".join(parts)
 
 
 def with_digits(record: Record, language: str) -> Record:
