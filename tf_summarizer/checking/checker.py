@@ -135,7 +135,13 @@ class Checker:
         if entailed is not None:
             pairs = zip(judgements, entailed, strict=True)
             judgements = [dataclasses.replace(each, score=score, least=_ENTAILED) for each, score in pairs]
-        doubts = [f"{doubt}: {_quoted(each.sentence)}" for each in judgements for doubt in each.doubts()]
+        firsts: dict[str, str] = {}  # a wrong "she" in every sentence is one doubt
+        for each in judgements:
+            for doubt in each.doubts():
+                firsts.setdefault(
+                    doubt if each.faults else each.sentence, f"{doubt}: {_quoted(each.sentence)}"
+                )
+        doubts = list(firsts.values())
         if result.stop_reason in _STOPS or not judgements:
             doubts.append(_STOPS.get(result.stop_reason, "It is empty."))
         if (loop := _LOOP.search(result.summary)) and loop[0] not in source.document:
@@ -143,7 +149,7 @@ class Checker:
         if request := record.get("request"):
             doubts += self._request_doubts(request, source)
         support = [each.support() for each in judgements]
-        return dataclasses.replace(result, support=support, doubts=list(dict.fromkeys(doubts)))
+        return dataclasses.replace(result, support=support, doubts=doubts)
 
     def doubts(self, record: Record, summary: str) -> list[str]:
         """About a text that no search wrote, such as a reference."""

@@ -10,9 +10,9 @@ from tf_summarizer.data.numbers import in_digits
 
 LACKS_FIGURE = "The document lacks the figure"
 _OPPOSITES = [
-    [frozenset(side.split()) for side in pair.split("/")]
+    [side.split() for side in pair.split("/")]
     for pair in (
-        "male man gentleman boy he his him sir mr/female woman lady girl she her ma miss ms mrs",
+        "sir male man gentleman boy mr mister he his him/madam female woman lady girl miss ms mrs she her",
         *("left/right", "mother mom maternal/father dad paternal", "brother brothers/sister sisters"),
         *("son sons/daughter daughters", "husband/wife", "alive living/died dead deceased passed"),
     )
@@ -57,5 +57,9 @@ def opposite_faults(sentence: str, source: Source) -> Iterator[str]:
     own = set(tokens_of(sentence))
     for pair in _OPPOSITES:
         for ours, theirs in (pair, pair[::-1]):
-            if own & ours and not source.tokens & ours and (said := source.tokens & theirs):
-                yield f'The summary says "{min(own & ours)}" where the document says "{min(said)}"'
+            written, said = (
+                [word for word in ours if word in own],
+                [word for word in theirs if word in source.tokens],
+            )
+            if written and said and source.tokens.isdisjoint(ours):
+                yield f'The summary says "{written[0]}" where the document says "{said[0]}"'

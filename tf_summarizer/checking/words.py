@@ -52,7 +52,7 @@ class Word(NamedTuple):
 
 def tokens_of(text: str) -> list[str]:
     joined = _SPELLED_OUT.sub(lambda letters: letters[0].replace(" ", ""), text)
-    return _WORD.findall(joined.lower().replace("’", "'"))
+    return _WORD.findall(joined.lower().replace("’", "'").replace("ma'am", "madam"))
 
 
 def content_words(text: str) -> list[Word]:
