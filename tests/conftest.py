@@ -1,7 +1,10 @@
 import gc
 import os
+import shutil
 
+import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
 from tests import support
 from tf_summarizer.cli.running import run_command
@@ -91,6 +94,19 @@ def folders(tmp_path_factory):
     """Tiny Hugging Face model folders, by model type."""
     root = tmp_path_factory.mktemp("models")
     return {kind: support.write_model(root / kind, kind) for kind in ("bert", "t5", "bart", "gpt2", "llama")}
+
+
+@pytest.fixture(scope="session")
+def judge(folders, tmp_path_factory):
+    """A BART with a random head for the three labels of entailment."""
+    folder = shutil.copytree(folders["bart"], tmp_path_factory.mktemp("nli") / "model")
+    support.edit_json(folder / "config.json", id2label=support.LABELS)
+    tensors, random = load_file(folder / "model.safetensors"), np.random.default_rng(0)
+    for layer, size in (("dense", 32), ("out_proj", 3)):
+        tensors[f"classification_head.{layer}.weight"] = random.normal(0, 0.3, (size, 32)).astype(np.float32)
+        tensors[f"classification_head.{layer}.bias"] = np.zeros(size, np.float32)
+    save_file(tensors, folder / "model.safetensors")
+    return str(folder)
 
 
 @pytest.fixture(scope="session")

@@ -36,6 +36,7 @@ from tf_summarizer.data.batching import pad
 
 WORDS = "red green blue river stone cloud tiger apple north south glass paper music water light night".split()  # noqa: SIM905
 VOCABULARY = 128
+LABELS = dict(enumerate(["CONTRADICTION", "NEUTRAL", "ENTAILMENT"]))
 UNOPTIMIZED = "TESTS_WITHOUT_GRAPH_OPTIMIZER"
 ARCHITECTURES = {
     "bert": {
@@ -306,7 +307,7 @@ def write_tokenizer(folder, kind):
     (folder / "tokenizer_config.json").write_text(json.dumps(settings))
 
 
-def write_model(folder, kind):
+def write_model(folder, kind, vocabulary=VOCABULARY):
     """Random weights in Hugging Face's layout. The parity tests use files that transformers wrote instead."""
     from tf_summarizer.models.backbones.bart import Bart
     from tf_summarizer.models.backbones.bert import Bert
@@ -316,7 +317,7 @@ def write_model(folder, kind):
     from tf_summarizer.models.roles import randomize
 
     folder.mkdir(parents=True)
-    architecture = {"model_type": kind, "vocab_size": VOCABULARY, **ARCHITECTURES[kind]}
+    architecture = {"model_type": kind, "vocab_size": vocabulary, **ARCHITECTURES[kind]}
     (folder / "config.json").write_text(json.dumps(architecture))
     write_tokenizer(folder, kind)
     model = (

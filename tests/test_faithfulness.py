@@ -5,7 +5,6 @@ import shutil
 import numpy as np
 import pytest
 import transformers
-from safetensors.numpy import load_file, save_file
 
 import tf_summarizer as tfs
 from tests import support
@@ -13,20 +12,6 @@ from tests.test_report import Page
 from tf_summarizer.evaluation.faithfulness import passages
 
 DOCUMENT = "Red river stone. Blue tiger glass. Night music paper. Blue water."
-LABELS = dict(enumerate(["CONTRADICTION", "NEUTRAL", "ENTAILMENT"]))
-
-
-@pytest.fixture(scope="module")
-def judge(folders, tmp_path_factory):
-    """A BART with a random head for the three labels."""
-    folder = shutil.copytree(folders["bart"], tmp_path_factory.mktemp("nli") / "model")
-    support.edit_json(folder / "config.json", id2label=LABELS)
-    tensors, random = load_file(folder / "model.safetensors"), np.random.default_rng(0)
-    for layer, size in (("dense", 32), ("out_proj", 3)):
-        tensors[f"classification_head.{layer}.weight"] = random.normal(0, 0.3, (size, 32)).astype(np.float32)
-        tensors[f"classification_head.{layer}.bias"] = np.zeros(size, np.float32)
-    save_file(tensors, folder / "model.safetensors")
-    return str(folder)
 
 
 @pytest.fixture
@@ -35,7 +20,7 @@ def their_judge(folders, tmp_path_factory, monkeypatch):
     folder = shutil.copytree(folders["bart"], tmp_path_factory.mktemp("nli") / "model")
     torch.manual_seed(0)
     config = transformers.BartConfig(
-        **support.ARCHITECTURES["bart"], id2label=LABELS, vocab_size=support.VOCABULARY, init_std=0.3
+        **support.ARCHITECTURES["bart"], id2label=support.LABELS, vocab_size=support.VOCABULARY, init_std=0.3
     )
     model = transformers.BartForSequenceClassification(config).eval()
     model.save_pretrained(folder)
@@ -77,6 +62,23 @@ def test_the_score_is_worked_from_transformers_probabilities(their_judge):
     )
     assert row["support"][0]["evidence"] == shortlist[both[:, 2].argmax()]
     assert empty == {"faithfulness": 0, "support": []} and blind["faithfulness"] == 0
+
+
+@pytest.mark.parametrize("place", [0, 333, 700])
+def test_the_part_of_an_endless_sentence_that_bears_on_the_summary_is_read(place):
+    words, claim = (
+        np.random.default_rng(0).choice(support.WORDS, 700).tolist(),
+        "the owner declined the offer",
+    )
+    (shortlist,) = passages([claim], " ".join([*words[:place], claim, *words[place:]]), "en")
+    assert all(claim in passage and len(passage.split()) < 200 for passage in shortlist)
+
+
+@pytest.mark.parametrize("language", ["de", "en"], ids=["as stated", "as the text shows"])
+def test_a_text_that_is_not_english_gets_a_reason_and_no_score(language, judge):
+    document = "Der Zug fährt morgen nicht nach Bremen, weil dort eine alte Brücke erneuert wird. " * 3
+    (row,) = tfs.faithfulness("Der Zug fährt morgen.", document, judge, language=language)
+    assert row["faithfulness"] is None and "only English" in row["reason"]
 
 
 def test_bad_input_is_refused(judge, folders, files, tmp_path):

@@ -11,9 +11,11 @@ import pytest
 import tensorflow as tf
 import transformers
 from huggingface_hub import errors
+from safetensors.numpy import save_file
 
 import tf_summarizer as tfs
 from tests import support
+from tf_summarizer.cli import summarize
 from tf_summarizer.config import CausalLM
 from tf_summarizer.config.overrides import override
 from tf_summarizer.fitting.first_weights import initialize, task_on_devices
@@ -226,3 +228,148 @@ def test_a_bfloat16_base_is_stored_so_and_serves_either_precision(folders, files
     assert sum(first == second for first, second in zip(exact, rough, strict=True)) >= 4
     further = override(config, ["train.precision=float32", "train.max_steps=4"])
     assert np.array_equal(tfs.fit(further, run.path).model.decoder.words.table, run.model.decoder.words.table)
+
+
+@pytest.fixture
+def llama(folders, tmp_path):
+    return Path(shutil.copytree(folders["llama"], tmp_path / "llama"))
+
+
+def test_an_exports_chat_template_gives_its_bases_prompt(llama, tmp_path):
+    (llama / "chat_template.jinja").write_text("{{ bos_token }}" + support.CHAT_TEMPLATE)
+    model = tfs.load_pretrained(llama, overrides=["model.prompt=north {document}"])
+    (ours,) = model.task.prompter.prompts([{"document": "red"}])
+    for folder in (llama, model.export(tmp_path / "out", "transformers")):
+        theirs = transformers.AutoTokenizer.from_pretrained(folder)
+        ids = theirs.apply_chat_template(
+            [{"role": "user", "content": "north red"}], add_generation_prompt=True
+        )
+        assert ids["input_ids"] == ours.ids.tolist() and ids["input_ids"][:2] == [theirs.bos_token_id] * 2
+
+
+def test_a_trained_run_searches_though_its_base_sampled(llama, untraced, folders, files, tmp_path):
+    support.edit_json(llama / "generation_config.json", do_sample=True, temperature=0.6, top_p=0.8)
+    published = tfs.load_pretrained(llama)
+    config = support.config("causal_lm", folders, files, f"model.pretrained={llama}", "train.max_steps=1")
+    asking = override(config, ["decode.temperature=0.9"])
+    runs = (
+        published,
+        tfs.fit(config, tmp_path / "run"),
+        published.adapt(files["train"]),
+        tfs.fit(asking, tmp_path / "asking"),
+    )
+    assert [run.config.decode.samples for run in runs] == [True, False, False, True]
+
+
+@pytest.mark.parametrize("kind", ["llama", "t5"])
+def test_any_end_token_in_the_list_ends_the_text(kind, folders, tmp_path):
+    folder = Path(shutil.copytree(folders[kind], tmp_path / "model"))
+    overrides = ["decode.max_length=6", "decode.beam_size=1", "decode.no_repeat_ngram_size=1"]
+    model = tfs.load_pretrained(folder, overrides=overrides)
+    prompts = model.task.prompter.prompts([{"document": "red river"}])
+    ((draft,),) = model.summarizer.engine.draft(prompts, model.config.decode, lambda _: None)
+    assert draft.stop_reason == "max_length"
+    ends = [model.task.special_tokens.end, int(draft.tokens[3])]
+    support.edit_json(folder / "generation_config.json", eos_token_id=ends)
+    (result,) = tfs.load_pretrained(folder, overrides=overrides).summarize("red river")
+    assert (result.summary, result.stop_reason) == (model.task.tokenizer.decode(draft.tokens[1:3]), "end")
+
+
+def write_adapter(folder, base):
+    """LoRA on one layer, as PEFT lays it out. Returns what it adds to that layer's kernel."""
+    folder.mkdir(exist_ok=True)
+    down, up = (
+        np.random.default_rng(0).normal(size=shape).astype(np.float32) for shape in ((2, 32), (32, 2))
+    )
+    layer = "base_model.model.model.layers.0.self_attn.q_proj"
+    save_file(
+        {f"{layer}.lora_A.weight": down, f"{layer}.lora_B.weight": up}, folder / "adapter_model.safetensors"
+    )
+    settings = {"peft_type": "LORA", "r": 2, "lora_alpha": 6, "base_model_name_or_path": str(base)}
+    support.edit_json(folder / "adapter_config.json", **settings)
+    return 3 * (up @ down).T
+
+
+def first_query(model):
+    return model.model.decoder.stack.blocks[0].attention.query.kernel.numpy()
+
+
+def test_an_adapters_own_files_win_and_its_bases_fill_the_gaps(llama, tmp_path):
+    support.edit_json(llama / "generation_config.json", max_new_tokens=20, num_beams=3)
+    write_adapter(adapter := tmp_path / "adapter", llama)
+    (adapter / "chat_template.jinja").write_text("tiger" + support.CHAT_TEMPLATE)
+    support.edit_json(adapter / "generation_config.json", max_new_tokens=5)
+    model = tfs.load_pretrained(adapter)
+    (prompt,) = model.task.prompter.prompts([{"document": "red"}])
+    assert model.task.tokenizer.decode(prompt.ids).startswith("tiger")
+    assert (model.config.decode.max_length, model.config.decode.beam_size) == (5, 3)
+
+
+def test_an_adapter_beside_its_base_is_applied(llama):
+    before, added = first_query(tfs.load_pretrained(llama)), write_adapter(llama, "someone/base")
+    np.testing.assert_allclose(first_query(tfs.load_pretrained(llama)), before + added, atol=1e-5)
+
+
+def test_an_adapter_whose_base_has_moved_names_the_key_to_mend(tmp_path):
+    write_adapter(tmp_path / "mine", tmp_path / "gone")
+    with pytest.raises(
+        tfs.InputError, match=r"mine is an adapter.*base_model_name_or_path in its adapter_config\.json"
+    ):
+        tfs.load_pretrained(tmp_path / "mine")
+
+
+def test_a_single_file_wins_over_an_index_that_was_left_behind(llama, folders):
+    support.edit_json(
+        llama / "model.safetensors.index.json", weight_map={"a": "model-00001-of-00002.safetensors"}
+    )
+    assert np.array_equal(*(first_query(tfs.load_pretrained(each)) for each in (llama, folders["llama"])))
+
+
+def test_a_t5_whose_tokenizer_adds_no_end_token_works_or_gets_one_line(t5, files, call):
+    support.edit_json(t5 / "tokenizer.json", post_processor=None)
+    code, _, messages = call(summarize, t5, files["validation"])
+    assert code == 2 and messages.count("\n") == 1 and "Add eos_token_id" in messages
+    support.edit_json(t5 / "config.json", eos_token_id=1)
+    code, output, _ = call(summarize, t5, files["validation"], "--set=decode.max_length=3")
+    assert (code, output.count("\n")) == (0, 5)
+
+
+class Hub:
+    """A stand-in for Hugging Face that serves one folder, and keeps its cache in another."""
+
+    def __init__(self, served, snapshot, monkeypatch):
+        self.served, self.snapshot, self.is_offline, self.requests = served, snapshot, False, 0
+        snapshot.mkdir(parents=True)
+        for name in ("list_repo_files", "snapshot_download", "try_to_load_from_cache"):
+            monkeypatch.setattr(huggingface_hub, name, getattr(self, name))
+
+    def list_repo_files(self, name, revision):
+        if self.is_offline:
+            raise errors.OfflineModeIsEnabled
+        self.requests += 1
+        return [file.name for file in self.served.iterdir()]
+
+    def snapshot_download(self, name, revision, allow_patterns):
+        for pattern in allow_patterns:
+            for file in self.served.glob(pattern):
+                shutil.copy(file, self.snapshot)
+        return str(self.snapshot)
+
+    def try_to_load_from_cache(self, name, file, revision):
+        return str(self.snapshot / file) if (self.snapshot / file).exists() else None
+
+
+def test_a_broken_download_is_completed_and_a_whole_one_needs_no_connection(llama, tmp_path, monkeypatch):
+    hub = Hub(llama, tmp_path / "hub/snapshots/one", monkeypatch)
+    hub.snapshot_download("", None, ["config.json", "model.safetensors", "tokenizer.json"])
+    hub.is_offline = True
+    with pytest.raises(tfs.InputError, match="Offline mode is on"):
+        fetch("someone/model", "causal", "this test")
+    hub.is_offline = False
+    assert fetch("someone/model", "causal", "this test").tokenizer.chat is not None
+    requests = hub.requests
+    assert (
+        fetch("someone/model", "causal", "this test").tokenizer.chat is not None and hub.requests == requests
+    )
+    (hub.snapshot / "chat_template.jinja").unlink()
+    assert fetch("someone/model", "causal", "this test").tokenizer.chat is not None

@@ -137,3 +137,17 @@ def test_the_loss_and_gradient_are_pefts_on_the_summary_alone(tmp_path):
         (total.item() / count, norm.item()), rel=1e-4
     )
     assert all(".lora_" in name for name in trainer.update.optimizer.slots)
+
+
+def test_a_module_that_peft_saved_whole_replaces_the_bases(tmp_path):
+    reference = tiny("biased llama", tmp_path / "base")
+    config = peft.LoraConfig(
+        r=3, target_modules=["q_proj"], modules_to_save=["lm_head"], init_lora_weights=False
+    )
+    wrapped = peft.get_peft_model(reference, config).eval()
+    reference.lm_head.modules_to_save["default"].weight.data.normal_()
+    wrapped.save_pretrained(tmp_path / "adapter")
+    support.edit_json(
+        tmp_path / "adapter/adapter_config.json", base_model_name_or_path=str(tmp_path / "base")
+    )
+    check(tmp_path / "adapter", wrapped.base_model.model)

@@ -5,7 +5,7 @@ import pytest
 
 import tf_summarizer as tfs
 from tests import support
-from tf_summarizer.cli import report
+from tf_summarizer.cli import compare, report
 from tf_summarizer.cli.running import run_command
 from tf_summarizer.display.markup import changes
 from tf_summarizer.inference.summarizer import Summarizer
@@ -65,6 +65,17 @@ def test_the_command_does_not_write_over_other_files(trained, tmp_path, capsys):
     assert run_command(report.main, [str(copy), "--out", str(copy / "config.json")]) == 2
     assert "ends in .html" in capsys.readouterr().err
     assert tfs.load_run(copy).step == trained[1].step
+
+
+def test_only_a_page_of_ours_is_replaced(trained, untraced, files, call, tmp_path):
+    page, own = tmp_path / "page.html", "<!doctype html><title>Mine</title><p>My notes"
+    comparing = (compare, trained[1].path, trained[1].config.model.pretrained, "--data", files["validation"])
+    for command in ((report, trained[1].path), (*comparing, "--set=monitor.bertscore_model=none")):
+        page.write_text(own)
+        code, _, messages = call(*command, "--out", page)
+        assert (code, page.read_text()) == (2, own) and "no page of ours" in messages
+        page.unlink()
+        assert [call(*command, "--out", page)[0] for _ in range(2)] == [0, 0]
 
 
 def test_the_report_reuses_stored_predictions_only_while_they_hold(trained, tmp_path, monkeypatch):

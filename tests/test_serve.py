@@ -2,24 +2,30 @@
 
 import asyncio
 import contextlib
+import functools
 import http.client
 import json
+import select
 import signal
 import socket
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import pytest
 import uvicorn
+from starlette.testclient import TestClient
 
 import tf_summarizer as tfs
 from tests import support
 from tf_summarizer.cli import serve
+from tf_summarizer.serving import app
+from tf_summarizer.serving.answering import answer as answer_with
 from tf_summarizer.serving.app import make_app
-from tf_summarizer.serving.batcher import MOST_WAITING, Batcher
+from tf_summarizer.serving.batcher import MOST_WAITING, MOST_WAITING_CHARACTERS, Batcher
 from tf_summarizer.serving.protocol import MOST_BYTES, MOST_DOCUMENTS, Refusal
 
 PREDICT = "/v1/models/m:predict"
@@ -115,6 +121,82 @@ def test_waiting_requests_share_a_batch_a_full_queue_refuses_and_a_failure_stays
 
     asyncio.run(clients())
     assert batches[:5] == [1, *[MOST_DOCUMENTS] * 4]
+
+
+def begin_upload(port, sent):
+    """A request that says that it has the most bytes allowed, and stalls after so many of them."""
+    client = socket.create_connection(("127.0.0.1", port), timeout=60)
+    client.sendall(f"POST {PREDICT} HTTP/1.1\r\nHost: m\r\nContent-Length: {MOST_BYTES}\r\n\r\n".encode())
+    client.sendall(b" " * sent)
+    return client
+
+
+def status_of(client):
+    return int(client.recv(12).split()[1])
+
+
+def test_a_stalled_upload_is_timed_out_and_closed(port, monkeypatch):
+    monkeypatch.setattr(app, "SECONDS_TO_UPLOAD", 0.2)
+    with begin_upload(port, 10) as client:
+        assert status_of(client) == 408
+        assert client.makefile("rb").read().endswith(b'to arrive."}')  # reading ends only once it is closed
+
+
+def test_stalled_uploads_hold_bounded_memory_and_a_small_request_gets_through(port, monkeypatch):
+    monkeypatch.setattr(app, "MOST_UPLOADING", 250_000)
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(begin_upload(port, 100_000)) for _ in range(3)]
+        (refused, *_), _, _ = select.select(clients, [], [], 60)
+        assert status_of(refused) == 429 and ask(port, {"instances": ["a" * 60_000]})[0] == 200
+    deadline = time.monotonic() + 60
+    while (status := ask(port, {"instances": ["a" * 240_000]})[0]) == 429 and time.monotonic() < deadline:
+        time.sleep(0.05)  # until it has seen them leave
+    assert status == 200
+
+
+def test_large_documents_run_one_batch_at_a_time_and_their_queue_is_bounded():
+    batches, large = [], [{"document": "a" * (MOST_BYTES - 100)}]
+
+    async def clients():
+        batcher = Batcher(lambda instances: batches.append(len(instances)) or shout([{"document": ""}]))
+        count = MOST_WAITING_CHARACTERS // MOST_BYTES + 1
+        return await asyncio.gather(*(batcher.results(large) for _ in range(count)), return_exceptions=True)
+
+    *answers, refusal = asyncio.run(clients())
+    assert batches == [1] * len(answers) and refusal.status == 429
+
+
+@pytest.fixture
+def post(trained, untraced):
+    client = TestClient(make_app(functools.partial(answer_with, trained[1].summarizer), "m"))
+    return lambda body: client.post(PREDICT, json=body).json()
+
+
+def test_characters_that_the_model_cannot_read_are_named_in_both_forms(post):
+    texts = ["red ☂ and ₩", "blue"]
+    assert [row["unread_characters"] for row in post({"instances": texts})["predictions"]] == [
+        ["☂", "₩"],
+        None,
+    ]
+    assert post({"inputs": texts})["outputs"]["unread_characters"] == [["☂", "₩"], None]
+
+
+@pytest.mark.slow
+def test_the_largest_document_is_answered_and_never_tokenized_at_once(post, trained, monkeypatch):
+    tokenizer, sizes = trained[1].task.tokenizer, []
+
+    class Watched:
+        def __getattr__(self, name, backend=tokenizer._backend):
+            return getattr(backend, name)
+
+        def encode_batch_fast(self, parts, backend=tokenizer._backend, **options):
+            sizes.append(sum(map(len, parts)))
+            return backend.encode_batch_fast(parts, **options)
+
+    monkeypatch.setattr(tokenizer, "_backend", Watched())
+    line = " ".join(support.WORDS) + ". "
+    (row,) = post({"instances": [line * (MOST_BYTES // len(line) - 1)]})["predictions"]
+    assert row["unread_tokens"] > 500_000 and max(sizes) < MOST_BYTES / 8
 
 
 def test_a_port_in_use_is_one_line(trained, port, call):
