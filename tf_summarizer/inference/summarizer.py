@@ -15,6 +15,7 @@ from tf_summarizer.decoding.drafts import Drafts
 from tf_summarizer.evaluation.faithfulness import checked
 from tf_summarizer.inference.chunks import condensed
 from tf_summarizer.inference.engine import Draft, Engine
+from tf_summarizer.inference.lengths import of_length
 from tf_summarizer.inference.repeats import without_repeats
 from tf_summarizer.passages.excerpts import Excerpt, Excerpter
 from tf_summarizer.pretrained.description import DataStats
@@ -59,6 +60,10 @@ class Summarizer:
     def checker(self) -> Checker | None:
         return Checker.of(self.config, self.stats)
 
+    @property
+    def _excerpter(self) -> Excerpter:
+        return Excerpter(self.prompter, self.stats, self.config.data.language)
+
     def with_requests(self, records: Iterable[Record], request: str | None = None) -> Iterator[Record]:
         """A user's records, with any `request`. One that lacks a request is refused, if it needs one."""
         is_read = self.config.data.request_column != () and self.config.model.row_kind == "pairs"
@@ -82,9 +87,16 @@ class Summarizer:
             if record["document"].strip()
         ]
         on_progress(len(records) - len(inputs))
-        excerpts = self.choose_passages(inputs, on_progress)
-        written = self._write(excerpts, on_progress, attention)
-        results = iter(self.check(inputs, list(map(self._with_unread, inputs, written)), on_progress))
+        written = self._read_and_write(inputs, on_progress, attention)
+        if (wish := self.config.decode.words) and not self.engine.counts_words:
+            written = of_length(
+                wish,
+                inputs,
+                written,
+                self.checker or Checker(self.config.data.language),
+                lambda rest: self._read_and_write(rest, lambda _: on_progress(0)),
+            )
+        results = iter(self.check(inputs, written, on_progress))
         return [
             next(results)
             if record["document"].strip()
@@ -92,12 +104,18 @@ class Summarizer:
             for record in records
         ]
 
+    def _read_and_write(
+        self, records: Sequence[Record], on_progress: OnProgress, attention: bool = False
+    ) -> list[Result]:
+        written = self._write(self.choose_passages(records, on_progress), on_progress, attention)
+        return list(map(self._with_unread, records, written))
+
     def choose_passages(
         self, records: Sequence[Record], on_progress: OnProgress = no_progress
     ) -> list[Excerpt]:
         """What the model will read of each document."""
         mode = self.config.decode.long_documents if self.config.model.writes_text else None
-        excerpter = Excerpter(self.prompter, self.stats, self.config.data.language)
+        excerpter = self._excerpter
         if mode != "chunk":
             return [excerpter.excerpt(record, mode) for record in records]
 
@@ -115,7 +133,7 @@ class Summarizer:
         """Build the prompts, draft, choose a draft, refine it and tidy it."""
         ranker = self.chooser
         decode = self.config.decode if ranker else self.config.decode.unranked()
-        prompts = self.prompter.prompts([excerpt.record for excerpt in excerpts])
+        prompts = self.prompter.prompts([self._excerpter.as_read(excerpt.record) for excerpt in excerpts])
         drafts = self.engine.draft(prompts, decode, on_progress) if prompts else []
         choices = [
             ranker.best_of(for_ranker(*pair)) if ranker else (0, None)
