@@ -33,15 +33,17 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if not config.getoption("--gpu"):
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # for the processes that tests start, too
+        # On such tiny graphs, TensorFlow's optimizer and its threads cost more than they save.
+        # The slow tests run with both, as a user's work does.
+        if config.getoption("markexpr") == "not slow":
+            threads = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS")
+            os.environ.update(dict.fromkeys((support.UNOPTIMIZED, *threads), "1"))
     start_tensorflow()
     import tensorflow as tf
 
     cpu, gpus = tf.config.list_physical_devices("CPU")[0], tf.config.list_physical_devices("GPU")
     if config.getoption("--gpu") and not gpus:
         raise pytest.UsageError("--gpu was given, but TensorFlow sees none. Run: tf-summarizer doctor")
-    # TensorFlow's graph optimizer takes longer than these tiny graphs ever run. The slow tests keep it on.
-    if config.getoption("markexpr") == "not slow" and not gpus:
-        os.environ[support.UNOPTIMIZED] = "1"
     support.apply_optimizer_setting()
     # Many tests need two replicas.
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)

@@ -3,6 +3,7 @@
 Each one's output depends on everything that the real one's does, so a wrong input shows as a wrong result.
 """
 
+import contextlib
 import json
 import random
 import zlib
@@ -14,6 +15,7 @@ from tf_summarizer.display import markup, plots
 from tf_summarizer.evaluation import bertscore
 from tf_summarizer.evaluation.scoring import Evaluation
 from tf_summarizer.families.draft_refine.engine import DraftRefineEngine
+from tf_summarizer.families.meta.task import MetaTask
 from tf_summarizer.inference.engine import Draft
 from tf_summarizer.inference.tensorflow_engine import TensorFlowEngine
 from tf_summarizer.runs import report
@@ -56,15 +58,25 @@ def _page(page):
     return markup.page(page.title, [shown])
 
 
-def install(monkeypatch):
+def install_training(monkeypatch):
+    """The weights move at random, and all that reads them is real."""
     monkeypatch.setattr(TrainStep, "__call__", _update)
     monkeypatch.setattr(Feed, "from_step", lambda self, step: iter(lambda: (), None))
     monkeypatch.setattr(LossMeter, "measure", lambda *_: {"loss": 1.0})
-    monkeypatch.setattr(TensorFlowEngine, "draft", _draft)
-    monkeypatch.setattr(DraftRefineEngine, "refine", lambda self, prompts, drafts, *_: list(drafts))
-    monkeypatch.setattr(bertscore._Native, "score", _bertscore)
+
+
+def install_plots(monkeypatch):
     monkeypatch.setattr(Evaluation, "plot", lambda self: None)
     monkeypatch.setattr(Run, "_pictures", lambda *_: {})
     monkeypatch.setattr(plots, "plot_history", lambda rows, _: [[row["step"], row["loss"]] for row in rows])
     monkeypatch.setattr(plots, "plot_lengths", lambda _: None)
     monkeypatch.setattr(report, "render", _page)
+
+
+def install(monkeypatch):
+    install_training(monkeypatch)
+    install_plots(monkeypatch)
+    monkeypatch.setattr(TensorFlowEngine, "draft", _draft)
+    monkeypatch.setattr(DraftRefineEngine, "refine", lambda self, prompts, drafts, *_: list(drafts))
+    monkeypatch.setattr(MetaTask, "_adapted_to", lambda *_: contextlib.nullcontext({}))
+    monkeypatch.setattr(bertscore._Native, "score", _bertscore)

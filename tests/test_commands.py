@@ -89,7 +89,7 @@ def test_evaluate_prints_scores_baselines_and_settings(call, trained, files):
     assert {row["step"]: row["score"] for row in report["checkpoints"]} == logged
 
 
-def test_summaries_keep_their_order_and_can_be_scored_and_compared(call, trained, tmp_path):
+def test_summaries_keep_their_order_and_can_be_scored_and_compared(untraced, call, trained, tmp_path):
     rows = support.rows(5, seed=4)
     rows[1]["summary"], rows[2]["summary"], rows[3]["document"] = "", "red\nblue", " "
     data, run = support.write_rows(tmp_path / "data.jsonl", rows), trained[1].path
@@ -172,7 +172,7 @@ def test_check_data_finds_what_is_wrong(call, folders, tmp_path):
 
 
 @pytest.mark.parametrize("columns", [("abstract", "summary"), ("summary", "document")])
-def test_named_columns_are_applied_once(call, trained, tmp_path, columns):
+def test_named_columns_are_applied_once(untraced, call, trained, tmp_path, columns):
     rows = support.rows(2)
     data = support.write_rows(
         tmp_path / "a.jsonl",

@@ -1,4 +1,8 @@
-"""What every family must do. Each traces several graphs, so only two of them are among the quick tests."""
+"""What every family must do.
+
+Each test traces graphs anew. So the quick tests train, load and run every family, and hold only
+DraftRefine, and the CausalLM with its LoRA, to the rest.
+"""
 
 import functools
 import shutil
@@ -13,12 +17,13 @@ from tests import support, toy
 from tests.processes import Training
 from tf_summarizer.data.corpus import stream
 
-QUICK = ("seq2seq", "extractive")
-pytestmark = pytest.mark.parametrize(
-    "family",
-    [pytest.param(name, marks=[] if name in QUICK else [pytest.mark.slow]) for name in support.FAMILIES],
-    scope="module",
-)
+FAMILIES = list(support.FAMILIES)
+every_family = pytest.mark.parametrize("family", FAMILIES, scope="module")
+
+
+def quick_for(*quick):
+    cases = [pytest.param(name, marks=() if name in quick else pytest.mark.slow) for name in FAMILIES]
+    return pytest.mark.parametrize("family", cases, scope="module")
 
 
 @pytest.fixture(scope="module")
@@ -69,6 +74,7 @@ def assert_same(first, second, tolerance=1e-5):
     np.testing.assert_allclose(first[1], second[1], atol=tolerance)
 
 
+@quick_for("draft_refine", "causal_lm")
 def test_the_update_does_not_depend_on_accumulation_replicas_or_a_token_budget(two_updates):
     whole = two_updates(batch_size=8)
     assert all(step["gradient_norm"] > 0.1 for step in whole[0]), "clipping must be active"
@@ -78,11 +84,13 @@ def test_the_update_does_not_depend_on_accumulation_replicas_or_a_token_budget(t
 
 
 @pytest.mark.slow
+@every_family
 def test_xla_with_gradient_checkpointing_gives_the_same_update(two_updates):
     assert_same(two_updates(batch_size=8), two_updates(batch_size=8, xla=True, gradient_checkpointing=True))
 
 
 @pytest.mark.slow
+@every_family
 def test_half_precision_is_close(family, two_updates):
     if family == "example":
         pytest.skip("Stock layers compute in their own dtype policy.")
@@ -108,6 +116,7 @@ def finished(family, configure, tmp_path_factory):
     return config, tfs.fit(config, tmp_path_factory.mktemp(family) / "run")
 
 
+@quick_for("draft_refine")
 def test_a_killed_run_ends_bit_identical(finished, tmp_path):
     config, whole = finished
     killed = Training(config, tmp_path / "run", ("kill", "update", 9))
@@ -117,6 +126,7 @@ def test_a_killed_run_ends_bit_identical(finished, tmp_path):
     assert support.differences(whole.path, tmp_path / "run") == []
 
 
+@every_family
 def test_a_moved_run_reproduces_its_logged_score_and_is_not_written_to(family, finished, tmp_path):
     moved = shutil.copytree(finished[1].path, tmp_path / "moved [1]")
     before = {file: file.stat().st_mtime_ns for file in moved.rglob("*")}
@@ -132,6 +142,7 @@ def test_a_moved_run_reproduces_its_logged_score_and_is_not_written_to(family, f
     assert before == {file: file.stat().st_mtime_ns for file in moved.rglob("*")}
 
 
+@every_family
 def test_results_keep_their_places_whatever_shares_the_batch(family, finished):
     run, inputs = finished[1], [{**row, "id": None} for row in support.rows_for(family, 4, seed=5)]
     long = " ".join(support.WORDS * 10)
@@ -147,6 +158,7 @@ def test_results_keep_their_places_whatever_shares_the_batch(family, finished):
     assert [result.summary for result in together] == [run.summarize([each])[0].summary for each in inputs]
 
 
+@every_family
 def test_attention_is_a_distribution_over_the_source_or_is_refused(family, finished):
     inputs = support.rows_for(family, 2)
     if family in ("causal_lm", "extractive", "vae", "dialog", "review", "example"):
@@ -160,6 +172,7 @@ def test_attention_is_a_distribution_over_the_source_or_is_refused(family, finis
             np.testing.assert_allclose(stage["weights"].sum(1), 1, atol=1e-5)
 
 
+@quick_for("draft_refine", "causal_lm")
 def test_the_capacity_check_passes_at_a_sound_rate(family, configure):
     outcome = tfs.check_model_capacity(configure(f"train.learning_rate={2e-2 if family == 'meta' else 5e-3}"))
     assert outcome, str(outcome)
@@ -169,6 +182,7 @@ def test_the_capacity_check_passes_at_a_sound_rate(family, configure):
         assert {text.strip() for text in outcome.predictions} <= {row["summary"] for row in support.rows(10)}
 
 
+@quick_for()
 def test_the_capacity_check_fails_at_a_useless_rate(configure, capsys):
     outcome = tfs.check_model_capacity(configure("train.learning_rate=1e-12"))
     assert not outcome

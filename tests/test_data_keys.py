@@ -91,7 +91,7 @@ def test_the_check_names_its_columns_and_refuses_to_pass_over_a_longer_one(call,
     assert json.loads(out)["files"][0]["columns"] == ["document from 'text', 'full', summary from 'headline'"]
 
 
-def test_a_run_tries_its_own_columns_and_then_the_usual_ones(call, tmp_path):
+def test_a_run_tries_its_own_columns_and_then_the_usual_ones(untraced, call, tmp_path):
     run = Path(shutil.copytree(FIXTURES / "format-1-t5", tmp_path / "run"))
     stored = json.loads((run / "config.json").read_bytes())
     stored["data"] |= {"source_column": "question", "target_column": "gist"}

@@ -33,6 +33,9 @@ from tf_summarizer.config.overrides import override
 
 FIXTURES = Path(__file__).parent / "fixtures"
 RUNS = sorted(path.name for path in FIXTURES.glob("format-*"))
+# Each used something that is gone, or that works in another way now.
+MIGRATED = [f"format-1-{name}" for name in ("mending", "edits", "contrastive", "select")]
+GONE = {"flag_unsupported", "mend_joins", "contrastive_weight", "refine_method"}
 
 
 def typed(model, file, steps, rate, decode=None, **lengths):
@@ -102,7 +105,7 @@ def assert_resumes(config, path):
     assert resumed["loss"] != last["loss"]
 
 
-@pytest.mark.parametrize("name", RUNS)
+@pytest.mark.parametrize("name", slow_except(RUNS, *MIGRATED, "format-1-lora", "format-1-causal-lm"))
 def test_a_saved_run_gives_its_logged_output(name, path):
     run = tfs.load_run(path)
     evaluation = run.evaluate(candidates=1)  # the monitor scores without a ranker
@@ -117,27 +120,59 @@ def test_a_saved_run_gives_its_logged_output(name, path):
         assert evaluation.scores[measure] == pytest.approx(last[measure], rel=1e-3)
 
 
-@pytest.mark.parametrize("name", slow_except(RUNS, "format-1-t5", "format-1-bart", "format-1-draft-refine"))
+@pytest.mark.parametrize("name", slow_except(RUNS, "format-1-t5"))
 def test_a_saved_run_resumes_with_its_stored_config(name, path):
     assert_resumes(tfs.load_run(path).config, path)
 
 
-@pytest.mark.parametrize(
-    "name", slow_except(["format-1-extractive", "format-1-presumm", "format-1-review"], "format-1-extractive")
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["format-1-extractive", "format-1-presumm", "format-1-review"])
 def test_a_saved_run_resumes_with_the_config_as_it_was_typed(name, path):
     assert_resumes(TYPED[name], path)
 
 
 @pytest.mark.parametrize("name", TYPED)
-def test_unset_keys_keep_the_values_that_a_run_was_trained_with(name, path):
+def test_unset_keys_keep_the_values_that_a_run_was_trained_with(name, path, untraced):
     """The run is finished, so this only costs the check that comes before resuming."""
     stored, logged = json.loads((path / "config.json").read_bytes()), metrics(path)
     tfs.fit(TYPED[name], path)
     after = json.loads((path / "config.json").read_bytes())
     for section in ("model", "data", "train", "monitor", "decode"):
-        assert {key: after[section][key] for key in stored[section]} == stored[section]
+        kept = stored[section].keys() - GONE
+        assert {key: after[section][key] for key in kept} == {key: stored[section][key] for key in kept}
     assert metrics(path) == logged
+
+
+@pytest.mark.parametrize("name", [*MIGRATED, "format-1-meta-contrastive"])
+def test_a_migrated_run_goes_on_and_is_stored_in_the_present_format(name, path, untraced):
+    before = tfs.load_run(path)
+    run = tfs.fit(override(before.config, [f"train.max_steps={before.step + 1}"]), path)
+    stored = json.loads((path / "config.json").read_bytes())
+    assert run.checkpoints()[-1] == before.step + 1 and stored["format_version"] == 2
+    assert (
+        GONE.isdisjoint([*stored["model"], *stored["decode"]]) and run.config.decode == before.config.decode
+    )
+
+
+def test_a_run_keeps_the_way_that_it_read_long_documents_and_takes_no_request(asked):
+    row = json.loads((FIXTURES / "long.jsonl").read_text().splitlines()[0]) | {"question": "red"}
+    long = [row | {"document": " ".join([row["document"]] * 3)}]
+    (cut,), (chosen,) = (
+        tfs.load_run(FIXTURES / f"format-1-{name}").summarize(long) for name in ("t5", "select")
+    )
+    assert [start for start, _ in cut.passages] == [0] != [start for start, _ in chosen.passages]
+    assert not any("request" in prompt.record for prompt in asked)
+
+
+def test_a_run_that_mended_or_edited_now_gives_its_draft():
+    document = "The red river is stone for night. Blue tiger is glass for paper."
+    for name in ("mending", "edits"):
+        run = tfs.load_run(FIXTURES / f"format-1-{name}")
+        prompts = run.summarizer.prompter.prompts([{"document": document}])
+        ((draft,),) = run.summarizer.engine.draft(prompts, run.config.decode, lambda _: None)
+        assert run.summarize(document)[0].summary == draft.text
+    with pytest.raises(tfs.InputError, match="mend_joins"):
+        run.summarize(document, mend_joins=True)
 
 
 EXPORTS = FIXTURES / "exports-1"
@@ -153,7 +188,7 @@ def test_a_saved_ranker_chooses_the_same_drafts():
     assert texts(each.to_dict() for each in results) == texts(OUTPUTS["format-1-ranker"])
 
 
-@pytest.mark.parametrize("name", ["int8", "int8-causal-lm"])
+@pytest.mark.parametrize("name", ["int8", "int8-causal-lm", "transformers"])
 def test_a_saved_export_writes_the_same_text(name):
     results = tfs.load_pretrained(EXPORTS / name).summarize(FIXTURES / "train.jsonl")
     assert texts(each.to_dict() for each in results) == texts(OUTPUTS[name])

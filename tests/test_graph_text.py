@@ -170,6 +170,7 @@ print(json.dumps(results))
 """
 
 
+@pytest.mark.slow
 def test_a_saved_model_needs_only_tensorflow(python_tokenizers, graphs, tmp_path):
     root = tf.Module()
     root.graphs = {name: graphs[name] for name in ("bert", "t5", "learned")}

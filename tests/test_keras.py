@@ -57,6 +57,7 @@ def test_a_model_saves_loads_and_honours_training(case, folders, files, tmp_path
     assert "?" not in shown and "unbuilt" not in shown and all(each.name in shown for each in model.layers)
 
 
+@pytest.mark.slow
 def test_a_new_process_loads_a_saved_model_after_one_import(folders, files, tmp_path):
     model, batch = model_and_batch("presumm", folders, files)
     model.save(tmp_path / "model.keras")

@@ -102,9 +102,12 @@ def test_training_reports_the_oracle_sentences_that_are_cut(folders, tmp_path, c
         for summary in ("far off", "flood came", "flood")
     ]
     file = support.write_rows(tmp_path / "rows.jsonl", rows)
-    check_data.main(
-        [file, "--set", f"model.pretrained={folders['t5']}", "--set", "data.max_source_length=64"]
+    settings = (
+        f"model.pretrained={folders['t5']}",
+        "data.max_source_length=64",
+        "data.long_documents=truncate",
     )
+    check_data.main([file, *(f"--set={each}" for each in settings)])
     assert "in cut documents, 67% of the oracle's sentences lie past the limit" in capsys.readouterr().out
 
 

@@ -160,6 +160,7 @@ def test_second_order_trains_through_the_one_step(folders, files, tmp_path):
     assert [row["skipped_updates"] for row in rows[:2]] == [0, 0]
 
 
+@pytest.mark.slow
 def test_a_presumm_run_is_meta_trained_adapted_and_saved(folders, files, tmp_path, capsys):
     plain = ("model.topics=0", "model.split_topics=false", "train.max_steps=1")
     base = tfs.fit(support.config("presumm", folders, files, *plain), tmp_path / "base")
@@ -222,7 +223,7 @@ def test_corpora_are_ranked_by_their_likeness(tmp_path, capsys):
     ]
 
 
-def test_the_adapt_command_adds_adapters_to_any_run(trained, files, tmp_path, capsys):
+def test_the_adapt_command_adds_adapters_to_any_run(untraced, trained, files, tmp_path, capsys):
     command = [str(trained[1].path), "--data", files["validation"], "--run-dir", str(tmp_path / "new")]
     assert run_command(adapt.main, [*command, "--set", "model=Extractive"]) == 2
     assert "is a Seq2Seq run" in capsys.readouterr().err

@@ -26,8 +26,15 @@ def make(family, folders, files, *overrides):
             ),
             ["reward"],
         ),
-        ("draft_refine", ("model.refine_samples=4",), ["reward", "refine_reward"]),
-        ("draft_refine", ("model.refine_samples=4", "model.policy_samples=2"), ["reward", "refine_reward"]),
+        *(
+            pytest.param(
+                "draft_refine",
+                ("model.refine_samples=4", f"model.policy_samples={count}"),
+                ["reward", "refine_reward"],
+                marks=pytest.mark.slow,
+            )
+            for count in (1, 2)
+        ),
     ],
 )
 def test_the_reward_rises_under_this_loss_alone(family, options, rewards, folders, files):

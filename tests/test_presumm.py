@@ -30,7 +30,7 @@ def test_cached_steps_equal_teacher_forcing(folders, files, options):
     )
 
 
-def test_the_encoder_can_come_from_an_extractive_run(folders, files, tmp_path):
+def test_the_encoder_can_come_from_an_extractive_run(untraced, folders, files, tmp_path):
     earlier = tfs.fit(support.config("extractive", folders, files, "train.max_steps=2"), tmp_path / "first")
     config = support.config(
         "presumm", folders, files, f"train.init_from={earlier.path}", "data.max_source_length=90"
@@ -83,6 +83,7 @@ def test_topics_part_two_kinds_of_document_and_steer_attention(folders, files):
     assert np.abs(states[0] - states[1]).max() > 1e-4
 
 
+@pytest.mark.slow
 def test_topics_that_are_learned_first_part_the_documents(folders, files, tmp_path, capsys):
     generator, kinds = np.random.default_rng(0), (support.WORDS[:8], support.WORDS[8:])
     rows = [

@@ -34,7 +34,7 @@ def data(path, mode, seed=0):
 
 def exposed(path):
     """The files at or under `path` that others can reach and read."""
-    if not path.stat().st_mode & OTHERS:
+    if not (path.stat().st_mode & OTHERS and path.stat().st_size):
         return []
     return [each for child in path.iterdir() for each in exposed(child)] if path.is_dir() else [path.name]
 

@@ -16,10 +16,14 @@ from tf_summarizer.training.checkpoints import saved_steps
 
 
 @pytest.fixture(scope="module")
-def whole(folders, files, tmp_path_factory):
-    config = support.config(
+def config(folders, files):
+    return support.config(
         "seq2seq", folders, files, "train.max_steps=15", "train.save_every=2", "train.log_every=4"
     )
+
+
+@pytest.fixture(scope="module")
+def whole(config, tmp_path_factory):
     run = tmp_path_factory.mktemp("whole") / "run"
     training = Training(config, run)
     assert training.wait() == 0, training.output
@@ -55,6 +59,7 @@ def test_kills_at_every_kind_of_moment_change_nothing(whole, tmp_path):
     assert not list(run.rglob("*_temp"))
 
 
+@pytest.mark.slow
 def test_signals_and_a_full_disk_change_nothing(whole, tmp_path):
     config, run = whole[0], tmp_path / "run"
     faults = [
@@ -70,15 +75,15 @@ def test_signals_and_a_full_disk_change_nothing(whole, tmp_path):
     assert support.differences(whole[1], run) == []
 
 
-def test_a_second_interrupt_exits_at_once(whole, tmp_path):
+def test_a_second_interrupt_exits_at_once(config, tmp_path):
     assert (
         "without saving"
-        in suffer(whole[0], tmp_path / "run", [(("interrupt twice", "update", 1), 130, [])]).output
+        in suffer(config, tmp_path / "run", [(("interrupt twice", "update", 1), 130, [])]).output
     )
 
 
-def test_a_live_run_can_be_loaded_but_not_trained_twice(whole, tmp_path):
-    config, run = whole[0], tmp_path / "run"
+def test_a_live_run_can_be_loaded_but_not_trained_twice(config, untraced, tmp_path):
+    run = tmp_path / "run"
     first = Training(config, run, ("hang", "update", 4))
     while not saved_steps(run / "best") and first.process.is_alive():
         time.sleep(0.1)

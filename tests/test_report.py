@@ -4,7 +4,7 @@ from html.parser import HTMLParser
 import pytest
 
 import tf_summarizer as tfs
-from tests import support
+from tests import stand_ins, support
 from tf_summarizer.cli import compare, report
 from tf_summarizer.cli.running import run_command
 from tf_summarizer.display.markup import changes
@@ -39,9 +39,11 @@ def test_the_page_is_whole_and_shows_text_as_text(family, headings, images, fold
         {"id": MARKUP, "document": f"{MARKUP} {row['document']}", "summary": MARKUP + row["summary"]}
         for row in support.rows(5)
     ]
-    run = tfs.fit(
-        support.config(family, folders, files, "train.max_steps=1"), tmp_path / "run", validation=rows
-    )
+    with pytest.MonkeyPatch.context() as patch:
+        stand_ins.install_training(patch)
+        run = tfs.fit(
+            support.config(family, folders, files, "train.max_steps=1"), tmp_path / "run", validation=rows
+        )
     page = Page(run.report())
     assert all(
         part in page.text for part in [MARKUP, "Best examples", "Worst examples", "Training", *headings]
@@ -49,7 +51,7 @@ def test_the_page_is_whole_and_shows_text_as_text(family, headings, images, fold
     links = [
         value for _, attributes in page.tags for name, value in attributes.items() if name in ("src", "href")
     ]
-    assert all(link.startswith("data:") for link in links)
+    assert all(link.startswith(("data:", "#")) for link in links)
     assert [tag for tag, _ in page.tags if tag in ("img", "script")] == ["img"] * images
 
 
@@ -79,7 +81,8 @@ def test_only_a_page_of_ours_is_replaced(trained, untraced, files, call, tmp_pat
 
 
 def test_the_report_reuses_stored_predictions_only_while_they_hold(trained, tmp_path, monkeypatch):
-    run, counts = tfs.load_run(trained[1].path), []
+    stand_ins.install_plots(monkeypatch)
+    run, counts = trained[1], []
     predict = Summarizer.summarize
     monkeypatch.setattr(
         Summarizer,
@@ -87,13 +90,14 @@ def test_the_report_reuses_stored_predictions_only_while_they_hold(trained, tmp_
         lambda self, rows, **more: counts.append(len(rows)) or predict(self, rows, **more),
     )
     stored = Page(run.report(tmp_path / "stored.html")).text
-    assert counts == [2]  # for the two pictures of attention
+    assert counts == []
     with monkeypatch.context() as patch:
         patch.setattr("tf_summarizer.runs.report.stored_results", lambda *_: None)
         assert Page(run.report(tmp_path / "fresh.html")).text == stored
     counts.clear()
+    stand_ins.install(monkeypatch)
     tfs.load_run(run.path, overrides=["decode.beam_size=1"]).report(tmp_path / "greedy.html")
-    assert counts == [5, 2]
+    assert counts == [5]
 
 
 def test_the_report_takes_data_and_shows_the_runs_warnings(trained, tmp_path, call):
@@ -103,9 +107,7 @@ def test_the_report_takes_data_and_shows_the_runs_warnings(trained, tmp_path, ca
     rows = support.write_rows(tmp_path / "rows.jsonl", support.rows(7, seed=5))
     assert call(report, copy, "--data", rows)[0] == 0
     page = Page(copy / "report.html")
-    assert all(
-        part in page.text for part in ("on 7 given rows", "Warnings during training", MARKUP, "Lengths")
-    )
+    assert all(part in page.text for part in ("on 7 rows", "Warnings during training", MARKUP, "Lengths"))
 
 
 def test_an_evaluations_rows_hold_their_documents(trained):

@@ -130,7 +130,7 @@ def test_a_run_that_was_trained_with_requests_refuses_a_row_without_one(obeying,
 def test_validation_rows_without_requests_are_refused_where_training_has_them(
     obeying, untraced, files, tmp_path
 ):
-    with pytest.raises(tfs.InputError, match="Row r0 has no request"):
+    with pytest.raises(tfs.InputError, match="no validation row has one"):
         tfs.fit(override(obeying[0], [f"data.validation={files['validation']}"]), tmp_path)
 
 

@@ -68,6 +68,7 @@ def test_both_stages_run_and_the_second_leaves_the_vectors_alone(folders, tmp_pa
     assert first.summary == second.summary and first.summary.endswith(support.WORDS[10])
 
 
+@pytest.mark.slow
 def test_autoencoders_give_each_id_the_mean_code_of_its_reviews(folders, tmp_path):
     rows = [row | {"text": row["text"] + " water" * (row["item"] == "i0")} for row in ROWS]
     options = ("model.vector_method=autoencoders", "model.dropout=0", "model.vector_epochs=100")

@@ -85,7 +85,9 @@ def test_a_change_of_meaning_is_refused(trained, copy, files, change, shown):
     assert before == ((copy / "config.json").read_text(), support.snapshot(copy))
 
 
-def test_more_steps_another_split_and_a_converted_file_are_accepted(trained, copy, tmp_path, capsys):
+def test_more_steps_another_split_and_a_converted_file_are_accepted(
+    untraced, trained, copy, tmp_path, capsys
+):
     pd.DataFrame(support.rows(10)).to_csv(tmp_path / "same.csv", index=False)
     changes = [
         "train.max_steps=8",
@@ -133,7 +135,7 @@ def test_a_newer_format_asks_for_an_upgrade(copy):
         tfs.load_run(copy)
 
 
-@pytest.mark.parametrize("family", ["seq2seq", "vae"])
+@pytest.mark.parametrize("family", ["seq2seq", pytest.param("vae", marks=pytest.mark.slow)])
 def test_a_random_start_learns_from_rows_in_memory(family, folders, tmp_path):
     size = json.dumps({"layers": 1, "width": 32, "heads": 2, "feed_forward": 32, "positions": 80})
     settings = [

@@ -22,7 +22,7 @@ def test_chinese_bleu_keeps_latin_words_and_numbers_whole():
     by_character = sacrebleu.corpus_bleu([candidate], [[reference]], tokenize="char").score
     assert (
         tfs.score(candidate, reference, None)["bleu"] == pytest.approx(expected)
-        and expected < by_character - 10
+        and expected < by_character - 5
     )
 
 

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tf_summarizer as tfs
-from tests import support
+from tests import stand_ins, support
 from tf_summarizer.cli import check_data, summarize
 from tf_summarizer.cli.running import run_command
 from tf_summarizer.config.overrides import override
@@ -70,16 +70,30 @@ def learned(folders, tmp_path_factory):
         "seq2seq", folders, {}, "model.dropout=0", "train.learning_rate=0.02", "decode.max_length=16"
     )
     path = tmp_path_factory.mktemp("learned")
-    for steps in (3, 60):  # so the second start is a resume
-        config = override(config, [f"train.max_steps={steps}", "train.eval_every=60"])
-        run = tfs.fit(config, path, train=pairs, validation=PAIRS)
-    return run
+
+    def fit(steps):
+        return tfs.fit(
+            override(config, [f"train.max_steps={steps}", "train.eval_every=60"]),
+            path,
+            train=pairs,
+            validation=PAIRS,
+        )
+
+    with pytest.MonkeyPatch.context() as patch:
+        stand_ins.install(patch)
+        fit(1)  # so the real training is a resume
+    return fit(60)
 
 
-def test_a_run_writes_its_references_exactly_and_so_does_its_savedmodel(learned, tmp_path):
+def test_a_run_writes_its_references_exactly(learned):
     documents, references = map(list, zip(*PAIRS, strict=True))
     assert learned.model.vocabulary > support.VOCABULARY
     assert [result.summary for result in learned.summarize(documents)] == references
+
+
+@pytest.mark.slow
+def test_so_does_its_savedmodel(learned, tmp_path):
+    documents, references = map(list, zip(*PAIRS, strict=True))
     served = tf.saved_model.load(str(learned.export(tmp_path))).signatures["serving_default"]
     assert [text.decode() for text in served(text=tf.constant(documents))["summary"].numpy()] == references
 
@@ -92,7 +106,7 @@ def test_the_transformers_export_spells_them_too(learned, tmp_path):
     assert tfs.load_pretrained(folder).summarize(PAIRS[0][0])[0].summary == text
 
 
-def test_a_later_run_adds_its_own_characters_and_keeps_every_trained_row(learned):
+def test_a_later_run_adds_its_own_characters_and_keeps_every_trained_row(untraced, learned):
     adapted = learned.adapt(
         [("red ж", "ж"), ("blue", "red")], overrides=["train.learning_rate=1e-12", "train.epochs=1"]
     )
@@ -101,7 +115,7 @@ def test_a_later_run_adds_its_own_characters_and_keeps_every_trained_row(learned
     np.testing.assert_allclose(new[:-1], old, atol=1e-6)
 
 
-def test_summarize_and_check_data_name_what_the_model_cannot_read(folders, tmp_path, capsys):
+def test_summarize_and_check_data_name_what_the_model_cannot_read(untraced, folders, tmp_path, capsys):
     rows = [{"document": "red ≤", "summary": "red"}, {"document": "blue", "summary": "red"}]
     file = support.write_rows(tmp_path / "rows.jsonl", rows)
     assert run_command(summarize.main, [folders["t5"], file, "--json"]) == 0
