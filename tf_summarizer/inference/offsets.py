@@ -2,34 +2,50 @@
 
 import bisect
 import dataclasses
-import unicodedata
+from collections.abc import Iterable
+from typing import Any
 
 import regex
 
+from tf_summarizer.data.reading import Record
+from tf_summarizer.data.reading.cells import tidied
 from tf_summarizer.results import Result
 
-_TIDIED = regex.compile(r"\A[\s\x00]+|\r(?=\n)|\x00|\P{M}\p{M}+")
+# What tidying may make longer or shorter: a line end, a NUL, or a letter with all that combines with it.
+_UNIT = regex.compile(
+    r"\r\x00*\n|\x00|[\ud800-\udbff][\udc00-\udfff]\p{M}*|(?=[\x00-\x7f]?[^\x00-\x7f])\X(?:\x00+\p{M}+)*"
+)
+
+
+def own_text(record: Record, cells: Iterable[Any]) -> str:
+    """The one of its row's `cells` that the record's document came from. One made of several stays tidied."""
+    document = record["document"]
+    texts = (cell for cell in cells if isinstance(cell, str))
+    return next((text for text in texts if tidied(text).strip() == document), document)
 
 
 def in_original(result: Result, text: str) -> Result:
     """`result`, with its ranges counted in `text`."""
-    removed: list[
-        float
-    ] = []  # each lost character's place in the tidied copy; an accent's is inside its letter
-    for match in _TIDIED.finditer(text) if result.passages or result.support else ():
-        left = len(unicodedata.normalize("NFC", match[0].strip().strip("\x00").strip()))
-        removed += [match.start() - len(removed) + 0.5 * bool(left)] * (len(match[0]) - left)
-    if not removed:
+    if not (result.passages or result.support) or text.startswith((copy := tidied(text)).strip()):
         return result
+    # Where each unit that changed lies in the copy, and how far `text` is ahead of the copy after it.
+    spans, leads = list[tuple[int, int]](), [0]
+    for unit in _UNIT.finditer(text):
+        if (length := len(tidied(unit[0]))) != len(unit[0]):
+            spans.append((unit.start() - leads[-1], unit.start() - leads[-1] + length))
+            leads.append(unit.end() - spans[-1][1])
+    stripped = len(copy) - len(copy.lstrip())
 
-    def moved(ranges: list[list[int]]) -> list[list[int]]:
-        return [
-            [start + bisect.bisect_right(removed, start), end + bisect.bisect_left(removed, end)]
-            for start, end in ranges
-        ]
+    def moved(start: int, end: int) -> list[int]:
+        """A NUL at either edge is left outside."""
+        start, end = start + stripped, end + stripped
+        before = bisect.bisect_right(spans, start, key=lambda span: span[1])
+        within = bisect.bisect_left(spans, end, key=lambda span: span[0])
+        return [start + leads[before], end + leads[within]]
 
     return dataclasses.replace(
         result,
-        passages=result.passages and moved(result.passages),
-        support=result.support and [each | {"passages": moved(each["passages"])} for each in result.support],
+        passages=result.passages and [moved(*each) for each in result.passages],
+        support=result.support
+        and [own | {"passages": [moved(*each) for each in own["passages"]]} for own in result.support],
     )

@@ -24,7 +24,7 @@ from tf_summarizer.fitting.examples import evaluation_setup
 from tf_summarizer.fitting.open_run import OpenRun
 from tf_summarizer.fitting.run_directory import SET_AFTERWARDS, RunDirectory
 from tf_summarizer.fitting.settings import settle
-from tf_summarizer.inference.offsets import in_original
+from tf_summarizer.inference.offsets import in_original, own_text
 from tf_summarizer.inference.summarizer import Summarizer
 from tf_summarizer.results import Result, Table, no_progress
 from tf_summarizer.runs.loading import Loaded, inherited_columns, open_checkpoint
@@ -142,10 +142,11 @@ class Run:
         records = [] if isinstance(source, list) and not source else self.read(source, False, request)
         with progress_bar("Summarizing", len(records)) as bar:
             results = self.ready(**decode).summarize(records, bar.update, attention)
-        if isinstance(source, list) and all(
-            isinstance(row, tuple) and isinstance(row[0], str) for row in source
-        ):
-            results = [in_original(result, row[0]) for result, row in zip(results, source, strict=False)]
+        if isinstance(source, list) and all(isinstance(row, tuple | Mapping) for row in source):
+            results = [
+                in_original(result, own_text(record, row.values() if isinstance(row, Mapping) else row))
+                for result, record, row in zip(results, records, source, strict=False)
+            ]
         return Table(results)
 
     def evaluate(self, data: Any = None, *, adapt_on: Any = None, **decode: Any) -> Evaluation:

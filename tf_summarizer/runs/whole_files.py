@@ -19,6 +19,7 @@ from tf_summarizer.data.reading import Record
 from tf_summarizer.data.reading.columns import simplify
 from tf_summarizer.data.reading.output import UNFINISHED
 from tf_summarizer.errors import InputError
+from tf_summarizer.inference.offsets import in_original, own_text
 from tf_summarizer.results import Result
 from tf_summarizer.runs.run import Run
 from tf_summarizer.runtime import checksums
@@ -161,6 +162,8 @@ class WholeFile:
         left = summarizer.with_requests(itertools.islice(self._read(), done, None), request)
         with progress_bar("Summarizing", self._count, initial=done) as bar, open(self._results, "ab") as file:
             for records in chunks(left, _ROWS_AT_ONCE):
+                texts = (own_text(record, record["fields"].values()) for record in records)
+                results = map(in_original, summarizer.summarize(records, bar.update), texts)
                 rows = [
                     {
                         "summary": "",
@@ -170,7 +173,7 @@ class WholeFile:
                     }
                     if record["problem"]
                     else {name: value for name, value in result.to_dict().items() if name != "id"}
-                    for record, result in zip(records, summarizer.summarize(records, bar.update), strict=True)
+                    for record, result in zip(records, results, strict=True)
                 ]
                 file.write(json.dumps(checksums.sealed({"first": done, "results": rows})).encode() + b"\n")
                 file.flush()

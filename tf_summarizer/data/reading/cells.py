@@ -49,12 +49,16 @@ def as_text(value: Any) -> str:
             raise BadCell("bytes that are not UTF-8") from error
     if not isinstance(value, _PRINTABLE):
         raise BadCell(f"a {type(value).__name__}")
+    return tidied(str(value)).strip()
+
+
+def tidied(text: str) -> str:
     # NUL is padding from fixed-width exports.
-    text = str(value).replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\0", "").replace("\r\n", "\n").replace("\r", "\n")
     if not text.isascii():  # Half an emoji, as cutting UTF-16 text leaves, would crash a tokenizer.
         text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     # Composed accents, so that equal text gets equal tokens and scores.
-    return unicodedata.normalize("NFC", text).strip()
+    return unicodedata.normalize("NFC", text)
 
 
 def as_sentence(value: Any) -> str:
