@@ -43,17 +43,17 @@ class Prompter:
     def prompts(self, records: Sequence[Record]) -> list[Prompt]:
         encoded = self.encode([with_request(record) for record in records])
         for record, own in zip(records, encoded, strict=True):
-            if (
-                own.unread
-                and "request" in record
-                and 2 * len(self.tokenizer.split([record["request"]])[0]) > self.limit
-            ):
+            if own.unread and "request" in record and self._is_too_long(record):
                 raise InputError(
-                    f"The request of row {record['id']} takes over half of the {self.limit} tokens that the "
-                    "model "
-                    "reads, and a request is never cut. Shorten it, or raise data.max_source_length."
+                    f"The request of row {record['id']} leaves too few of the {self.limit} tokens that the "
+                    "model reads, and a request is never cut. Shorten it, or raise data.max_source_length."
                 )
         return [Prompt(record, own.ids, own.unread) for record, own in zip(records, encoded, strict=True)]
+
+    def _is_too_long(self, record: Record) -> bool:
+        """Whether its request takes over half of the limit, or does not fit beside the template."""
+        (alone,) = self.encode([with_request(record | {"document": ""})])
+        return alone.unread > 0 or 2 * len(self.tokenizer.split([record["request"]])[0]) > self.limit
 
     def encode(self, texts: Sequence[str]) -> list[Encoded]:
         prefix = self.template.removesuffix(DOCUMENT)
