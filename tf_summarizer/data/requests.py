@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterable, Iterator, Sequence
 
 from tf_summarizer.data.reading import Record
+from tf_summarizer.data.reading.cells import as_text
 from tf_summarizer.errors import InputError
 
 MOST_KINDS = 30  # so few different requests are a fixed set, such as the sections of a note
@@ -18,12 +19,12 @@ def with_requests(
     records: Iterable[Record], request: str | None, is_needed: bool, is_read: bool
 ) -> Iterator[Record]:
     """`request` is one for all the rows. A model that was trained with requests needs them."""
-    if request is not None and not (isinstance(request, str) and request.strip()):
+    if request is not None and not (isinstance(request, str) and as_text(request)):
         raise InputError("A request must be some text, such as a question. Give one, or leave it out.")
     if request and not is_read:
         raise InputError("This model was trained without requests, and would not follow one. Leave it out.")
     for record in records:
-        record = record | {"request": request.strip()} if request else record
+        record = record | {"request": as_text(request)} if request else record
         if is_needed and record["document"].strip() and "request" not in record:
             raise InputError(
                 f"Row {record['id']} has no request, and this model was trained with them. Give one with "

@@ -15,6 +15,7 @@ from tf_summarizer.data.numbers import speaks_figures
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.requests import kinds_of
 from tf_summarizer.data.vocabulary import missing_characters, shown
+from tf_summarizer.errors import InputError
 from tf_summarizer.evaluation.bertscore import suited_to
 from tf_summarizer.fitting.examples import selectors_for
 from tf_summarizer.fitting.run_directory import RunDirectory
@@ -25,6 +26,7 @@ from tf_summarizer.pretrained.description import Pretrained
 
 log = logging.getLogger("tf_summarizer")
 _RARE = 0.01  # a share of the summaries that is too small to add a token for
+_NEARLY_ALL = 0.9  # if this share of the rows has a request, the model needs one
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,6 +81,10 @@ def plan_new_run(config: Config, corpus: Corpus, update_size: int, start: WarmSt
     start = start or warm_start(config, sample, corpus.train())
     pretrained, chosen = with_vocabulary(config, start.pretrained, corpus.train())
     share = corpus.train_scan.requests / len(corpus.train_scan.keys)
+    if share >= _NEARLY_ALL and corpus.validation_scan and not corpus.validation_scan.requests:
+        raise InputError(
+            "The training rows have requests, and no validation row has one. Give both files that column."
+        )
     earlier, kinds = (
         pretrained.stats,
         kinds_of(sample),
@@ -88,7 +94,7 @@ def plan_new_run(config: Config, corpus: Corpus, update_size: int, start: WarmSt
             {*earlier.requests, *(each.get("request", "") for each in sample)} - {""}
         )
     pretrained = pretrained.with_stats(
-        needs_request=share >= 0.9 if share else None, requests=kinds if share else None
+        needs_request=share >= _NEARLY_ALL if share else None, requests=kinds if share else None
     )
     if config.model.summarizes and is_english(sample[0]["document"], config.data.language):
         pretrained = pretrained.with_stats(

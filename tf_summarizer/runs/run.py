@@ -282,6 +282,8 @@ class Run:
                 if data is None
                 else Scan(data, self.config, most and max(most, MOST_ROWS), inherited=self._inherited)
             )
+            if scan:
+                list(self.summarizer.with_requests(scan.sample()))  # refuses a row that lacks its request
             if decode:
                 store_decode(run, _set_by_user(decode))
             else:
