@@ -6,7 +6,7 @@ from tf_summarizer.data.pieces import CUT, SENTENCE_RULES
 
 # Models also write in lower case. There, only a figure or a long word surely ends a sentence.
 RULES = ((r"(\n+)", "\\1\x00"), *SENTENCE_RULES, ("((?:[a-z]{5}|[0-9%])[.!?] )([a-z])", "\\1\x00\\2"))
-IGNORED = r"^[-*• ]+|[.!?。 \n]+$"  # when two sentences are compared
+IGNORED = r"^(?:[*• ]|- )+|[.!?。 \n]+$"  # when two sentences are compared
 FEWEST_WORDS = 3  # a shorter piece of a line may be a name with a stop in it
 
 
