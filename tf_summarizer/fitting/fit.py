@@ -15,7 +15,7 @@ from tf_summarizer.families.registry import spec_of
 from tf_summarizer.fitting.job import Job
 from tf_summarizer.fitting.run_directory import RunDirectory
 from tf_summarizer.fitting.settings import as_stored, keys_set_in
-from tf_summarizer.fitting.warm_start import WarmStart, as_asked_before
+from tf_summarizer.fitting.warm_start import WarmStart, as_asked_before, earlier_run
 from tf_summarizer.runtime.console import on_screen
 from tf_summarizer.runtime.privacy import umask_for, with_umask
 from tf_summarizer.runtime.startup import start_tensorflow
@@ -49,13 +49,16 @@ def train(
     if not isinstance(callbacks, Sequence) or not all(isinstance(each, Callback) for each in callbacks):
         raise InputError("callbacks must be a list of instances of tf_summarizer.Callback, not Keras's own.")
     directory = RunDirectory(Path(run_dir))
+    resuming = directory.has_checkpoints()
+    # What a run has learned, such as its selector's words, stays as private as the text that it came from.
+    earlier = directory if resuming else earlier_run(config)
     sources = (
         config.data.train if train is None else train,
         config.data.validation if validation is None else validation,
+        earlier.private_file() if earlier else None,
     )
     umask = umask_for(directory.path, sources) if umask is None else umask
     with on_screen(), with_umask(umask):
-        resuming = directory.has_checkpoints()
         config, chosen = (
             _as_begun(config, directory) if resuming else (config, {}) if start else as_asked_before(config)
         )

@@ -241,7 +241,7 @@ class RunDirectory:
 
     def restrict(self, umask: int) -> None:
         """For a run whose data is more private than when it began."""
-        entries = [self.path / name for name in (*_OWN_ENTRIES, "train.log")]
+        entries = [self.path / name for name in (*_OWN_ENTRIES, "train.log", "report.html")]
         restrict([*entries, self._assets / _VALIDATION], umask)
 
     def repair_validation(self, records: Sequence[Record]) -> None:

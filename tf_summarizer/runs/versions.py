@@ -13,6 +13,7 @@ from tf_summarizer.evaluation.statistics import paired_test
 from tf_summarizer.fitting.run_directory import RunDirectory
 from tf_summarizer.inference.summarizer import Summarizer
 from tf_summarizer.runtime.console import counted, in_file, on_screen, progress_bar
+from tf_summarizer.runtime.privacy import as_private_as
 
 log = logging.getLogger("tf_summarizer")
 _MOST_ROWS, _FEWEST_ROWS = 100, 10
@@ -60,7 +61,8 @@ def compare_versions(
             log.warning(
                 "The new model is not shown to be safe: it trained on all of the old run's validation rows."
             )
-    new.store_decode(new.config().decode, {}, compared_at=notes.concluded_at)
+    with as_private_as(new.path, new.private_file()):
+        new.store_decode(new.config().decode, {}, compared_at=notes.concluded_at)
 
 
 def _report(records: Sequence, *models: Callable[[], Summarizer]) -> None:
