@@ -42,6 +42,7 @@ from tf_summarizer.training import journal, tracking
 log = logging.getLogger("tf_summarizer")
 # The reason given for a key that a user stored after training. No search may change it.
 SET_AFTERWARDS = "stored by you; `tune RUN --set` changes it"
+INHERITED_FROM = "as in "  # opens the reason for a key that a user set for an earlier run
 _OWN_ENTRIES = (
     *("config.json", "assets", "checkpoints", "best", "set-aside"),
     *("metrics.jsonl", "predictions", "tensorboard", "mlflow.json"),
@@ -70,7 +71,8 @@ class Notes:
 
     def ours(self) -> set[str]:
         """The keys whose values we chose, and so may choose again."""
-        return {key for key, reason in self.chosen.items() if reason != SET_AFTERWARDS}
+        theirs = (SET_AFTERWARDS, INHERITED_FROM)
+        return {key for key, reason in self.chosen.items() if not reason.startswith(theirs)}
 
 
 def _checksum(stored: Mapping[str, Any]) -> str:

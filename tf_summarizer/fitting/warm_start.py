@@ -15,7 +15,7 @@ from tf_summarizer.data.reading import Record
 from tf_summarizer.errors import InputError
 from tf_summarizer.families.registry import spec_of
 from tf_summarizer.families.spec import EarlierRun, Spec
-from tf_summarizer.fitting.run_directory import RunDirectory
+from tf_summarizer.fitting.run_directory import INHERITED_FROM, RunDirectory
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.pretrained.fetching import export_notes
 
@@ -77,7 +77,7 @@ def as_asked_before(config: Config) -> tuple[Config, dict[str, str]]:
     }
     values.pop("decode.long_documents", None)  # it follows how the new run is trained
     shown = [key for key in values if not key.startswith("decode.")]
-    return with_values(config, values), dict.fromkeys(shown, f"as in {label}")
+    return with_values(config, values), dict.fromkeys(shown, f"{INHERITED_FROM}{label}")
 
 
 def _say_what_differs(before: Config, after: Config, part: str) -> None:
