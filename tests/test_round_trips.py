@@ -4,6 +4,7 @@ Each file also has columns with the usual names, so a model that forgot its own 
 """
 
 import dataclasses
+import functools
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,7 @@ from tf_summarizer.config.overrides import override
 from tf_summarizer.inference.summarizer import Summarizer
 
 ROWS = 4
-COLUMNS = ['data.source_column=["topic", "body"]', "data.target_column=gist"]
+COLUMNS = ['data.source_column=["topic", "wording"]', "data.target_column=gist"]
 DECODE = ["beam_size=1", "min_length=3", "max_length=7", "no_repeat_ngram_size=0", "length_penalty=0.5"]
 OWN = {
     "seq2seq": ["model.prefix=glass paper ", "model.lora_rank=2"],
@@ -38,24 +39,28 @@ PUBLISHED = ("seq2seq", "causal_lm", "meta")
 STILL = ["train.learning_rate=1e-30", "train.max_steps=1"]  # so that the weights stay the same
 
 
-def rows(seed):
+def documents(seed):
     """The third is longer than the window."""
-    made = []
-    for number, (own, decoy) in enumerate(
-        zip(*(support.rows(ROWS, seed + step) for step in (0, 9)), strict=True)
-    ):
-        body = "\n".join(row["document"] for row in support.rows(9, seed)) if number == 2 else own["document"]
-        made.append(
-            {"topic": support.WORDS[number], "body": body, "gist": own["summary"]}
-            | {"wish": support.WORDS[8 + number], "user": f"u{number}", "item": f"i{number}"}
-            | {"document": decoy["document"], "summary": decoy["summary"], "question": "night"}
-        )
-    return made
+    made = [row["document"] for row in support.rows(ROWS + 8, seed)]
+    return [*made[:2], "\n".join(made[ROWS:]), made[3]]
+
+
+def rows(seed):
+    return [
+        {"topic": support.WORDS[number], "wording": own, "gist": own[:20], "wish": support.WORDS[8 + number]}
+        | {
+            "user": f"u{number}",
+            "item": f"i{number}",
+            "document": decoy,
+            "summary": decoy[:20],
+            "question": "night",
+        }
+        for number, (own, decoy) in enumerate(zip(documents(seed), documents(seed + 9), strict=True))
+    ]
 
 
 @dataclasses.dataclass
 class Traveller:
-    family: str
     run: tfs.Run
     file: str
     plain: object  # a config that says nothing of how the model is asked
@@ -69,8 +74,11 @@ def stand_in_for(family, patch):
 
 
 @pytest.fixture(scope="module")
-def traveller(request, folders, tmp_path_factory):
-    family, root = request.param, tmp_path_factory.mktemp("traveller")
+def travellers(folders, tmp_path_factory):
+    return functools.cache(lambda family: trained_traveller(family, folders, tmp_path_factory.mktemp(family)))
+
+
+def trained_traveller(family, folders, root):
     files = {
         name: support.write_rows(root / f"{name}.jsonl", rows(seed))
         for seed, name in enumerate(("train", "validation"))
@@ -81,7 +89,16 @@ def traveller(request, folders, tmp_path_factory):
         *OWN[family],
         *(f"decode.{each}" for each in DECODE),
     ]
-    config = support.config(family, folders, files, *asked, "train.max_steps=2", "train.learning_rate=0.1")
+    config = support.config(
+        family,
+        folders,
+        files,
+        *asked,
+        "train.max_steps=2",
+        "train.learning_rate=0.4",
+        "train.schedule=constant",
+        "train.warmup_steps=0",
+    )
     with pytest.MonkeyPatch.context() as patch:
         stand_in_for(family, patch)
         run = tfs.fit(config, root / "run")
@@ -90,9 +107,9 @@ def traveller(request, folders, tmp_path_factory):
         config,
         model=dataclasses.replace(config.model, **unasked),
         data=Data(**files),
-        decode=Decode(),
+        decode=Decode(refine_margin=config.decode.refine_margin),  # a key with a default is never unset
     )
-    return Traveller(family, run, files["validation"], override(plain, STILL), folders["t5"])
+    return Traveller(run, files["validation"], override(plain, STILL), folders["t5"])
 
 
 def command(module, *arguments):
@@ -210,19 +227,29 @@ WAYS = dict.fromkeys(EVERY, tuple(OWN)) | {
 }
 REALLY_SEARCHED = (transformers, peft, savedmodel)  # a stand-in knows weights only by their bytes
 OTHER_WEIGHTS = (int8, trained_from_an_export)
+ALSO_QUICK = [
+    ("seq2seq", peft),
+    ("seq2seq", int8),
+    ("seq2seq", trained_further_twice),
+    ("draft_refine", adapted),
+]
 
 
 def cases():
     for family in OWN:
         for way in (way for way, families in WAYS.items() if family in families):
-            is_quick = way is not savedmodel and family in ("seq2seq", "causal_lm", "draft_refine")
+            # The families differ in their exports, and share most of the code of the other ways.
+            is_quick = way is not savedmodel and (family == "causal_lm" or (family, way) in ALSO_QUICK)
             yield pytest.param(family, way, marks=() if is_quick else pytest.mark.slow)
 
 
-@pytest.mark.parametrize(("traveller", "way"), list(cases()), indirect=["traveller"], scope="module")
-def test_a_model_is_asked_alike_after_every_way_out_and_back_in(traveller, way, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("family", "way"), list(cases()))
+def test_a_model_is_asked_alike_after_every_way_out_and_back_in(
+    family, way, travellers, tmp_path, monkeypatch
+):
+    traveller = travellers(family)
     if way not in REALLY_SEARCHED:
-        stand_in_for(traveller.family, monkeypatch)
+        stand_in_for(family, monkeypatch)
     ids, texts, write = [], [], Summarizer._write
 
     def watched(summarizer, excerpts, *rest):
