@@ -13,7 +13,7 @@ from tests import stand_ins, support
 from tf_summarizer.cli import summarize
 from tf_summarizer.data.corpus import Corpus
 from tf_summarizer.data.pieces import CUT_RULES, pieces_of, stems_of
-from tf_summarizer.data.prompts import Prompter
+from tf_summarizer.data.prompts import Prompt, Prompter
 from tf_summarizer.data.tokenizer import Tokenizer
 from tf_summarizer.display import review
 from tf_summarizer.exporting import passages as graph_passages
@@ -26,7 +26,6 @@ from tf_summarizer.passages.selector import (
     FEATURES,
     FOR_A_REQUEST,
     GENERAL,
-    Analysis,
     Selector,
     best_that_fit,
 )
@@ -230,6 +229,19 @@ def test_a_graph_drops_the_same_repeats():
         assert drop(tf.constant(text)).numpy().decode() == without_repeats(text), ascii(text)
 
 
+class FourLetters(Prompter):
+    """Four characters make a token, so pieces often take more together than apart."""
+
+    def costs(self, sentences):
+        return [len(text) // 4 for text in sentences]
+
+    def room(self, record):
+        return self.limit
+
+    def prompts(self, records):
+        return [Prompt(each, None, max(len(each["document"]) // 4 - self.limit, 0)) for each in records]
+
+
 @pytest.mark.parametrize("name", ["general", "for a request", "learned"])
 def test_a_graph_chooses_the_same_passages(name):
     generator = random.Random(3)
@@ -243,17 +255,17 @@ def test_a_graph_chooses_the_same_passages(name):
     def count(pieces):
         return tf.strings.length(pieces, "UTF8_CHAR") // 4
 
-    excerpt = traced(
-        lambda *inputs: graph.excerpt(*inputs, count), text_spec, text_spec, tf.TensorSpec([], tf.int32)
-    )
+    def choose(text, request, room):
+        return graph.excerpt(text, request, room, count, lambda part: tf.maximum(count(part) - room, 0))
+
+    excerpt = traced(choose, text_spec, text_spec, tf.TensorSpec([], tf.int32))
     for text in [*awkward_texts(150, seed=3, most=120), "...\n!!!\n(((", "red\nred\nred"]:
         request, room = generator.choice(["", "Green!", "red 中 stone", "?"]), generator.choice([1, 9, 40])
-        pieces = pieces_of(text)
-        costs = [len(piece.rstrip(" ")) // 4 for piece in pieces]
-        kept = best_that_fit(selector.scores(Analysis.of(pieces, costs, request, room)), costs, room)
-        found, unread = excerpt(tf.constant(text), tf.constant(request), tf.constant(room))
-        assert found.numpy().decode() == "".join(pieces[index] for index in kept).strip(), ascii(text)
-        assert unread == sum(costs) - sum(costs[index] for index in kept)
+        record, prompter = {"document": text, "request": request}, FourLetters(None, room)
+        if not prompter.fits(record):
+            ours = Excerpter(prompter, DataStats(), "en").excerpt(record, "select", selector)
+            found, unread = excerpt(tf.constant(text), tf.constant(request), tf.constant(room))
+            assert (found.numpy().decode(), unread) == (ours.record["document"], ours.unread), ascii(text)
 
 
 # In a run

@@ -9,6 +9,8 @@ from tf_summarizer.data.pieces import CUT_RULES, STEM_LETTERS, WORD_RULES
 from tf_summarizer.exporting import sentences
 from tf_summarizer.passages.selector import FEATURES, Selector, features
 
+Counting = Callable[[tf.Tensor], tf.Tensor]
+
 
 def _stems(texts: tf.Tensor) -> tf.RaggedTensor:
     words = tf.strings.split(sentences.rewritten(tf.strings.lower(texts, "utf-8"), WORD_RULES))
@@ -62,11 +64,22 @@ class GraphSelector(tf.Module):
         return tf.linalg.matvec(_features(stems, asked, costs, room), self._weights) + by_terms
 
     def excerpt(
-        self, text: tf.Tensor, request: tf.Tensor, room: tf.Tensor, count: Callable[[tf.Tensor], tf.Tensor]
+        self, text: tf.Tensor, request: tf.Tensor, room: tf.Tensor, count: Counting, excess_of: Counting
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """The part of one text to read, and the tokens that it leaves out. `count` is as `Prompter.costs`."""
+        """The part of one text to read, and the tokens that it leaves out.
+
+        `count` is as `Prompter.costs`, and `excess_of` gives the tokens that the limit cuts off one text.
+        """
         pieces = sentences.cut(text, CUT_RULES)
         costs = count(tf.strings.regex_replace(pieces, " +$", ""))
-        kept = _best_that_fit(self._scores(pieces, request, costs, room), costs, room)
-        unread = tf.reduce_sum(costs) - tf.reduce_sum(tf.gather(costs, kept))
-        return sentences.clean(tf.strings.reduce_join(tf.gather(pieces, kept))), unread
+        scores = self._scores(pieces, request, costs, room)
+
+        def choose(room: tf.Tensor, *_: tf.Tensor) -> tuple[tf.Tensor, ...]:
+            kept = _best_that_fit(scores, costs, room)
+            part = sentences.clean(tf.strings.reduce_join(tf.gather(pieces, kept)))
+            excess = tf.where(tf.size(kept) > 1, excess_of(part), 0)
+            unread = tf.reduce_sum(costs) - tf.reduce_sum(tf.gather(costs, kept))
+            found = (tf.maximum(room - excess, 1), excess, part, unread)
+            return tuple(tf.ensure_shape(each, []) for each in found)
+
+        return tf.while_loop(lambda _, excess, *__: excess > 0, choose, (room, 1, text, 0))[2:]

@@ -1,6 +1,7 @@
 """A SavedModel from text to text, with the tokenizer and the search in its graph."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import cast
@@ -134,9 +135,12 @@ def _writer(task: GeneratingTask, summarizer: Summarizer, module: tf.Module) -> 
         text, request, opening = row
         ids, unread = read(task, module.tokenizer, tf.stack([opening, opening + text]))
         room = tf.maximum(task.source_length - tf.size(ids[0]), 1)
-        return tf.cond(
-            unread[1] > 0, lambda: module.selector.excerpt(text, request, room, costs), lambda: (text, 0)
-        )
+
+        def excess_of(part: tf.Tensor) -> tf.Tensor:
+            return tf.cast(read(task, module.tokenizer, (opening + part)[None])[1][0], tf.int32)
+
+        choose = functools.partial(module.selector.excerpt, text, request, room, costs, excess_of)
+        return tf.cond(unread[1] > 0, choose, lambda: (text, 0))
 
     def summarize(texts: tf.Tensor, requests: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         openings, left_out = tf.where(requests == "", "", BEFORE_REQUEST + requests + AFTER_REQUEST), 0

@@ -59,11 +59,13 @@ class Excerpter:
         else:
             pieces, costs, analysis = self.analyse(record)
             scores = (selector or selector_of(self.stats, "request" in record)).scores(analysis)
-            kept = best_that_fit(scores, costs, self.prompter.room(record))
-            text, unread = (
-                "".join(pieces[index] for index in kept).strip(),
-                sum(costs) - sum(costs[index] for index in kept),
-            )
+            room, excess = self.prompter.room(record), 1
+            while excess:  # pieces may take a few more tokens together than apart
+                kept = best_that_fit(scores, costs, room)
+                text = "".join(pieces[index] for index in kept).strip()
+                excess = self.prompter.prompts([record | {"document": text}])[0].unread * (len(kept) > 1)
+                room = max(room - excess, 1)
+            unread = sum(costs) - sum(costs[index] for index in kept)
         return Excerpt.of(
             record, text, unread, ranges_of(record["document"], pieces, kept) if unread else None
         )
