@@ -109,10 +109,9 @@ def test_half_precision_is_close(family, two_updates):
 
 @pytest.fixture(scope="module")
 def finished(family, configure, tmp_path_factory):
-    # After ten updates, a VAE may well find the empty text likeliest.
-    config = configure(
-        "train.max_steps=10", "monitor.keep_best=2", *["decode.min_length=2"] * (family == "vae")
-    )
+    # After ten updates, a VAE may well find the empty text likeliest, and a language model blank lines.
+    needs = {"vae": ["decode.min_length=2"], "causal_lm": ["decode.no_repeat_ngram_size=1"]}
+    config = configure("train.max_steps=10", "monitor.keep_best=2", *needs.get(family, ()))
     return config, tfs.fit(config, tmp_path_factory.mktemp(family) / "run")
 
 
@@ -126,11 +125,22 @@ def test_a_killed_run_ends_bit_identical(finished, tmp_path):
     assert support.differences(whole.path, tmp_path / "run") == []
 
 
+def changed_at(folder):
+    return {file: file.stat().st_mtime_ns for file in folder.rglob("*")}
+
+
+@pytest.fixture(scope="module")
+def run(finished, tmp_path_factory):
+    """The finished run, loaded from another place."""
+    moved = shutil.copytree(finished[1].path, tmp_path_factory.mktemp("moved") / "moved [1]")
+    before, run = changed_at(moved), tfs.load_run(moved)
+    assert changed_at(moved) == before
+    return run
+
+
 @every_family
-def test_a_moved_run_reproduces_its_logged_score_and_is_not_written_to(family, finished, tmp_path):
-    moved = shutil.copytree(finished[1].path, tmp_path / "moved [1]")
-    before = {file: file.stat().st_mtime_ns for file in moved.rglob("*")}
-    run = tfs.load_run(moved)
+def test_a_moved_run_reproduces_its_logged_score_and_is_not_written_to(family, finished, run):
+    moved, before = run.path, changed_at(run.path)
     logged = max(support.metrics(moved, "validation"), key=lambda row: row["score"])
     assert run.step == logged["step"]
     assert isinstance(run.model, keras.Model)
@@ -139,12 +149,12 @@ def test_a_moved_run_reproduces_its_logged_score_and_is_not_written_to(family, f
         scores = run.evaluate(data).scores
         assert scores == {name: logged[name] for name in scores}
     assert any(row["summary"] for row in run.evaluate().rows)
-    assert before == {file: file.stat().st_mtime_ns for file in moved.rglob("*")}
+    assert before == changed_at(moved)
 
 
 @every_family
-def test_results_keep_their_places_whatever_shares_the_batch(family, finished):
-    run, inputs = finished[1], [{**row, "id": None} for row in support.rows_for(family, 4, seed=5)]
+def test_results_keep_their_places_whatever_shares_the_batch(family, run):
+    inputs = [{**row, "id": None} for row in support.rows_for(family, 4, seed=5)]
     long = " ".join(support.WORDS * 10)
     inputs[1:1] = (
         [{"user": "", "item": ""}, {"user": "new", "item": "i1"}] if family == "review" else ["", long]
@@ -159,13 +169,13 @@ def test_results_keep_their_places_whatever_shares_the_batch(family, finished):
 
 
 @every_family
-def test_attention_is_a_distribution_over_the_source_or_is_refused(family, finished):
+def test_attention_is_a_distribution_over_the_source_or_is_refused(family, run):
     inputs = support.rows_for(family, 2)
     if family in ("causal_lm", "extractive", "vae", "dialog", "review", "example"):
         with pytest.raises(tfs.InputError, match="gives no attention"):
-            finished[1].summarize(inputs, attention=True)
+            run.summarize(inputs, attention=True)
         return
-    for result in finished[1].summarize(inputs, attention=True):
+    for result in run.summarize(inputs, attention=True):
         assert len(result.attention) == (1 if result.draft is None else 2)
         for stage in result.attention.values():
             assert stage["weights"].shape == (len(stage["tokens"]), len(stage["source_tokens"]))

@@ -5,9 +5,11 @@ import subprocess
 import sys
 
 import pytest
+import tensorflow as tf
 
 import tf_summarizer as tfs
 from tests import support
+from tests.test_passages import planted
 from tf_summarizer.cli import export
 from tf_summarizer.cli.running import run_command
 
@@ -83,6 +85,25 @@ def test_the_other_families_serve_their_own_summaries(folders, files, tmp_path):
     )
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["seq2seq", "extractive"])
+def test_a_saved_model_takes_requests_where_only_some_rows_had_one(family, folders, files, tmp_path):
+    task = support.new_task(support.config(family, folders, files))
+    task.pretrained = task.pretrained.with_stats(needs_request=False)
+    run, texts = support.run_of(task), [TEXTS[2], planted(0, 30)["document"], planted(1, 30)["document"]]
+    requests = ["", "tiger", ""]
+    model = tf.saved_model.load(str(run.export(tmp_path)))
+    serve = model.signatures["serving_default"]
+    found = serve(text=tf.constant(texts), request=tf.constant(requests))
+    ours = [
+        run.summarize(text, request=request or None)[0] for text, request in zip(texts, requests, strict=True)
+    ]
+    assert [text.decode() for text in found["summary"].numpy()] == [each.summary for each in ours]
+    assert found["unread_tokens"].numpy().tolist() == [each.unread_tokens for each in ours]
+    with pytest.raises(tf.errors.InvalidArgumentError, match="request is never cut"):
+        serve(text=tf.constant(["red"]), request=tf.constant(["apple " * 80]))
+
+
 @pytest.mark.parametrize("kind", ["t5", "bart"])
 def test_pytorch_loads_the_export_and_writes_the_same_text(kind, folders, files, tmp_path):
     pytest.importorskip("torch")
@@ -90,7 +111,13 @@ def test_pytorch_loads_the_export_and_writes_the_same_text(kind, folders, files,
 
     options = ["model.pretrained=none", 'model.size={"layers": 1, "width": 32}'] * (kind == "bart")
     run = untrained(
-        "seq2seq", folders, files, *options, "decode.no_repeat_ngram_size=2", "decode.min_length=3"
+        "seq2seq",
+        folders,
+        files,
+        *options,
+        "decode.no_repeat_ngram_size=2",
+        "decode.min_length=3",
+        "decode.long_documents=truncate",
     )
     out = run.export(tmp_path / "out", "transformers")
     model, loading = transformers.AutoModelForSeq2SeqLM.from_pretrained(out, output_loading_info=True)
@@ -105,10 +132,7 @@ def test_pytorch_loads_the_export_and_writes_the_same_text(kind, folders, files,
         text.strip() for text in tokenizer.batch_decode(model.generate(**inputs), skip_special_tokens=True)
     ]
     assert theirs == [result.summary for result in run.summarize(texts)] and all(theirs)
-    assert [
-        result.summary
-        for result in tfs.load_pretrained(out, overrides=["data.max_source_length=72"]).summarize(texts)
-    ] == theirs
+    assert [result.summary for result in tfs.load_pretrained(out).summarize(texts)] == theirs
 
 
 @pytest.mark.parametrize(

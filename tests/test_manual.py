@@ -154,6 +154,7 @@ def workplace(folders, judge, tmp_path_factory):
         (table.to_csv if name.endswith(".csv") else table.to_excel)(root / "files" / name, index=False)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(fetching, "download", stand_in)
+        patch.setattr("tf_summarizer.evaluation.bertscore._KNOWN", {})  # layers that the tiny BERT lacks
         patch.setattr("tf_summarizer.fitting.data_rules._MOST_EPOCHS", 2)
         with pytest.MonkeyPatch.context() as inner:
             stand_ins.install(inner)

@@ -1,11 +1,13 @@
 """Rows that say what they want written. test_round_trips.py takes requests through the exports."""
 
 import random
+import signal
 
 import pytest
 
 import tf_summarizer as tfs
 from tests import stand_ins, support
+from tests.processes import Training
 from tests.test_passages import planted
 from tf_summarizer.cli import evaluate, summarize
 from tf_summarizer.config.overrides import override
@@ -226,3 +228,27 @@ def test_each_request_is_scored_apart_where_there_are_few(obeying, call, tmp_pat
     assert found == {"north": (4, 100), "south": (3, pytest.approx(80))}
     assert any(line.split()[:3] == ["south", "3", "80.00"] for line in str(evaluation).splitlines())
     assert obeying[1].evaluate([row | {"request": row["id"]} for row in rows]).by_request == {}
+
+
+@pytest.mark.slow
+def test_a_run_with_requests_and_a_selector_resumes_exactly(folders, tmp_path, monkeypatch):
+    """Its resume has an empty cache, and so must choose the passages and join the rows again."""
+    long = [planted(seed) | {"request": KINDS[seed % 2]} for seed in range(22)]
+    files = {
+        "train": support.write_rows(tmp_path / "train.jsonl", [*long, *asking(6)]),
+        "validation": support.write_rows(
+            tmp_path / "validation.jsonl", [*asking(2, seed=1), planted(50) | {"request": "north"}]
+        ),
+    }
+    config = support.config("seq2seq", folders, files, "train.max_steps=9", "train.batch_size=4")
+    whole = tfs.fit(config, tmp_path / "whole")
+    assert (
+        whole.summarizer.stats.selector
+        and "also learned with another" in (whole.path / "train.log").read_text()
+    )
+    killed = Training(config, tmp_path / "killed", ("kill", "update", 5))
+    assert killed.wait() == -signal.SIGKILL, killed.output
+    monkeypatch.setenv("TF_SUMMARIZER_CACHE", str(tmp_path / "cache"))
+    tfs.fit(config, tmp_path / "killed")
+    assert "from step 3" in (tmp_path / "killed/train.log").read_text()
+    assert support.differences(whole.path, tmp_path / "killed") == []
