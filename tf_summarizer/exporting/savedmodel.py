@@ -30,6 +30,13 @@ from tf_summarizer.runtime.storage import new_folder
 _TEXT, _REQUEST = (tf.TensorSpec([None], tf.string, name=name) for name in ("text", "request"))
 # From texts and their requests, which may be empty, to summaries, whether each was cut, and unread tokens.
 Summarize = Callable[[tf.Tensor, tf.Tensor], tuple[tf.Tensor, tf.Tensor, tf.Tensor]]
+_TOO_LONG = "A request is too long for the model, and a request is never cut."
+
+
+def _refusing(is_wrong: tf.Tensor, reason: str, value: tf.Tensor) -> tf.Tensor:
+    """`value`, unless any row is wrong."""
+    with tf.control_dependencies([tf.debugging.Assert(~tf.reduce_any(is_wrong), [reason])]):
+        return tf.identity(value)
 
 
 def _signature(summarize: Summarize, needs_request: bool | None) -> Callable[..., dict[str, tf.Tensor]]:
@@ -39,9 +46,7 @@ def _signature(summarize: Summarize, needs_request: bool | None) -> Callable[...
         text = sentences.clean(text)
         request, is_empty = sentences.clean(request), text == ""
         if needs_request:
-            is_asked = tf.reduce_all(is_empty | (request != ""))
-            with tf.control_dependencies([tf.debugging.Assert(is_asked, ["A row has no request."])]):
-                text = tf.identity(text)
+            text = _refusing(~is_empty & (request == ""), "A row has no request.", text)
         stand_ins = tf.pad(
             tf.where(is_empty, "-", text), [[0, tf.cast(tf.size(text) == 0, tf.int32)]], constant_values="-"
         )
@@ -115,7 +120,11 @@ def _writer(task: GeneratingTask, summarizer: Summarizer, module: tf.Module) -> 
         module.tokenizer if task.pretrained.target is None else GraphTokenizer(task.target_tokenizer)
     )
     if selects:
-        module.selector = GraphSelector(selector_of(summarizer.stats, bool(summarizer.stats.needs_request)))
+        # Without a learned one, a row with a request has another selector than a row without.
+        stats = summarizer.stats
+        is_mixed = stats.needs_request is False and not stats.selector
+        kinds = (False, True) if is_mixed else (bool(stats.needs_request),)
+        module.selectors = [GraphSelector(selector_of(stats, has_request)) for has_request in kinds]
     read = _marked_sources if task.spec.marks_sentences else _whole_sources
 
     def spell(tokens: tf.Tensor, texts: tf.Tensor) -> tf.Tensor:
@@ -139,11 +148,17 @@ def _writer(task: GeneratingTask, summarizer: Summarizer, module: tf.Module) -> 
         def excess_of(part: tf.Tensor) -> tf.Tensor:
             return tf.cast(read(task, module.tokenizer, (opening + part)[None])[1][0], tf.int32)
 
-        choose = functools.partial(module.selector.excerpt, text, request, room, costs, excess_of)
-        return tf.cond(unread[1] > 0, choose, lambda: (text, 0))
+        ways = [
+            functools.partial(each.excerpt, text, request, room, costs, excess_of)
+            for each in module.selectors
+        ]
+        way = tf.where(unread[1] == 0, 0, tf.where(request == "", 1, len(ways)))
+        return tf.switch_case(way, [lambda: (text, tf.constant(0)), *ways])
 
     def summarize(texts: tf.Tensor, requests: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         openings, left_out = tf.where(requests == "", "", BEFORE_REQUEST + requests + AFTER_REQUEST), 0
+        if summarizer.stats.needs_request is not None:
+            texts = _refusing(read(task, module.tokenizer, openings)[1] > 0, _TOO_LONG, texts)
         if selects:
             texts, left_out = tf.map_fn(
                 excerpt, (texts, requests, openings), fn_output_signature=(tf.string, tf.int32)
@@ -181,6 +196,7 @@ def _extractor(
         parts, asked = split(row[0]), tf.concat([tokenizer.split(row[1][None]).values, markers[1]], 0)
         request = asked[: tf.where(row[1] == "", 0, tf.size(asked))]
         limit = task.source_length - tf.size(request)
+        limit = _refusing(tf.size(request) > limit, _TOO_LONG, limit)
         ids = tokenizer.split(parts)
         rows = sentences.between_markers(ids[:, : limit // 2 - 2], *markers)
         firsts, lasts, owners = windows(tf.cast(rows.row_lengths(), tf.int32), limit)
