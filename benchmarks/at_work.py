@@ -52,7 +52,8 @@ def int8(options: argparse.Namespace, scratch: Path) -> None:
 
     timed, cores = records[:_TIMED_DOCUMENTS], len(psutil.Process().cpu_affinity())
     direct = ctranslate2.Translator(str(folder), inter_threads=cores, intra_threads=1)
-    rows = [run.task.tokenizer.pieces(source.ids) for source in run.task.prompter.prompts(timed)]
+    prompts = run.task.prompter.prompts([each.record for each in run.summarizer.choose_passages(timed)])
+    rows = [run.task.tokenizer.pieces(prompt.ids) for prompt in prompts]
     settings = {
         name: getattr(decode, name) for name in ("beam_size", "length_penalty", "no_repeat_ngram_size")
     }

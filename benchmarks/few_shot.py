@@ -22,6 +22,7 @@ from tf_summarizer.cli.model_argument import ModelSource
 from tf_summarizer.display.tables import text_table
 from tf_summarizer.evaluation.statistics import paired_test
 from tf_summarizer.fitting.adapt import adaptation_config
+from tf_summarizer.fitting.examples import as_trained
 from tf_summarizer.runtime.storage import write_whole
 
 Records = list[dict]
@@ -35,7 +36,7 @@ def tuner(run: tfs.Run) -> Callable[[Records, float, Records], list[str]]:
     from tf_summarizer.training.step import TrainStep
 
     task, devices = run.task.for_evaluation().task, Devices()
-    train = adaptation_config(run.task, "").train
+    train = adaptation_config(run.task, run.config, "", (), None).train
     update = TrainStep(task, trainable_groups(task.model), train, devices, 1)
     state = [*update.optimizer.weights.values(), *update.variables().values()]
     first, settings = [variable.numpy() for variable in state], update.optimizer.settings
@@ -44,7 +45,7 @@ def tuner(run: tfs.Run) -> Callable[[Records, float, Records], list[str]]:
         settings.update(
             {name: dataclasses.replace(own, learning_rate=rate) for name, own in settings.items()}
         )
-        feed = Feed([task.encode(examples)], np.ones(len(examples)), train, devices)
+        feed = Feed([task.encode(as_trained(task, examples))], np.ones(len(examples)), train, devices)
         for step in range(train.epochs * feed.order.steps_per_epoch):
             update(feed.replica_batches(step), step)
         summaries = [result.summary for result in run.summarize(records)]

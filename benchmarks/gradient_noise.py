@@ -12,9 +12,13 @@ from dataclasses import replace
 import numpy as np
 
 from tf_summarizer.config import Config, load_config
+from tf_summarizer.config.summarizers import Rewarded
 from tf_summarizer.data.corpus import Corpus
+from tf_summarizer.evaluation.bertscore import scorer_for
+from tf_summarizer.fitting.examples import as_trained
 from tf_summarizer.fitting.first_weights import initialize, task_on_devices
 from tf_summarizer.fitting.planning import plan_new_run
+from tf_summarizer.fitting.rewards import text_reward
 from tf_summarizer.training.devices import Devices
 from tf_summarizer.training.step import TrainStep
 
@@ -29,7 +33,11 @@ def gradients(config: Config, batches: int) -> Iterator[dict[str, np.ndarray]]:
     plan = plan_new_run(config, corpus, size)
     task = task_on_devices(plan.config, plan.start.pretrained, devices)
     initialize(task, plan.start.inherited())
-    records = list(corpus.train())[: batches * size]
+    if isinstance(task.options, Rewarded) and task.options.policy_weight:
+        scorer = scorer_for(config.monitor, []) if task.options.reward == "bertscore" else None
+        decode = task.pretrained.writer.tokenizer.decode
+        task.reward = text_reward(task.options.reward, decode, scorer, config.data.language)
+    records = as_trained(task, list(corpus.train())[: batches * size], plan.selectors)
     stage = task.stages(task.encode(records), np.ones(len(records)), size)[-1]
     update, feed = TrainStep(stage.loss, stage.groups, stage.train, devices, batches), stage.feed(devices)
     for step in range(len(records) // size):

@@ -36,6 +36,7 @@ FIXED = (
     *("train.epochs=1", "monitor.bertscore_model=none", "data.extend_vocabulary=false"),
     *(f"data.max_source_length={workload.MAX_SOURCE}", f"decode.max_length={workload.NEW_TOKENS}"),
     *("decode.min_length=0", "decode.no_repeat_ngram_size=0", "decode.beam_size=1"),
+    *("data.long_documents=truncate", "decode.no_repeat_sentences=false"),  # as the peer reads and writes
 )
 
 

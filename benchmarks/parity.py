@@ -18,7 +18,9 @@ def main() -> None:
     records = records[: options.count]
     texts = [record["document"] for record in records]
 
-    run = tfs.load_pretrained(options.model)
+    # transformers reads only a document's start, and drops no sentence.
+    overrides = ["decode.long_documents=truncate", "decode.no_repeat_sentences=false"]
+    run = tfs.load_pretrained(options.model, overrides=overrides)
     ours = [result.summary for result in run.summarize(texts)]
     model = transformers.AutoModelForSeq2SeqLM.from_pretrained(options.model)
     tokenizer = transformers.AutoTokenizer.from_pretrained(options.model)

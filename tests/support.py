@@ -307,7 +307,7 @@ def write_tokenizer(folder, kind):
     (folder / "tokenizer_config.json").write_text(json.dumps(settings))
 
 
-def write_model(folder, kind, vocabulary=VOCABULARY):
+def write_model(folder, kind, **changes):
     """Random weights in Hugging Face's layout. The parity tests use files that transformers wrote instead."""
     from tf_summarizer.models.backbones.bart import Bart
     from tf_summarizer.models.backbones.bert import Bert
@@ -317,7 +317,7 @@ def write_model(folder, kind, vocabulary=VOCABULARY):
     from tf_summarizer.models.roles import randomize
 
     folder.mkdir(parents=True)
-    architecture = {"model_type": kind, "vocab_size": vocabulary, **ARCHITECTURES[kind]}
+    architecture = {"model_type": kind, "vocab_size": VOCABULARY, **ARCHITECTURES[kind], **changes}
     (folder / "config.json").write_text(json.dumps(architecture))
     write_tokenizer(folder, kind)
     model = (

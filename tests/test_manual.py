@@ -1,8 +1,8 @@
 """The manual's own examples, found in README.md and docs/.
 
 Every command is parsed, and its config keys are checked. Then each page's examples are run in order, in a
-folder with the `FILES`, and with tiny models in place of the published ones. A page that uses runs/mine
-without training it is given one. A command that needs anything else is not run.
+folder with the `FILES`, and with tiny models in place of the published ones. A page may use runs/mine, its
+`EXPORTS`, and a `run` in Python without making them. A command that needs anything else is not run.
 """
 
 import argparse
@@ -37,9 +37,10 @@ FILES = (
     "ten.csv",
     "unseen.csv",
     "documents.csv",
+    "visits.csv",
     "tickets.xlsx",
 )
-MINE = "runs/mine"
+MINE, EXPORTS = "runs/mine", {"served/mine": "savedmodel", "mine-hf": "transformers"}
 STAND_INS = {
     "mnli": "judge",
     "t5": "t5",
@@ -48,7 +49,8 @@ STAND_INS = {
     "bart": "bart",
     "bert|minilm": "bert",
 }
-NEVER_RUN = {"serve", "doctor", "--demo", "gguf"}  # they wait, download, or need another program
+# These wait, download, reach an address or need another program. A SavedModel is made where a page loads one.
+NEVER_RUN = re.compile(r"://|gguf|^tf-summarizer (serve|doctor|.*(--demo|savedmodel))")
 _BLOCK = re.compile(r"(?ms)^```(python|sh)\n(.*?)^```")
 # With no PATH, these two functions are all that a shell can run. Each only writes down its words.
 _RECORDER = r"""
@@ -142,7 +144,8 @@ def workplace(folders, judge, tmp_path_factory):
     """A folder with the files, and with the run that the README trains."""
     root, download = tmp_path_factory.mktemp("manual"), fetching.download
     # The examples have ids from a real vocabulary.
-    tiny = folders | {"judge": judge, "t5": support.write_model(root / "t5", "t5", vocabulary=2048)}
+    tiny = folders | {"judge": judge, "t5": support.write_model(root / "t5", "t5", vocab_size=2048)}
+    tiny["bert"] = support.write_model(root / "bert", "bert", num_hidden_layers=2)
 
     def stand_in(name, *rest):
         kinds = (kind for pattern, kind in STAND_INS.items() if re.search(pattern, name.lower()))
@@ -150,7 +153,7 @@ def workplace(folders, judge, tmp_path_factory):
 
     (root / "files").mkdir()
     for seed, name in enumerate(FILES):
-        table = pd.DataFrame(support.rows(12, seed))
+        table = pd.DataFrame(support.rows(12, seed)).assign(section=["ALLERGY", "PLAN"] * 6)
         (table.to_csv if name.endswith(".csv") else table.to_excel)(root / "files" / name, index=False)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(fetching, "download", stand_in)
@@ -170,38 +173,51 @@ def can_run(words):
     named = [keys.get(key) for key in ("data.train", "data.validation", "train.init_from")]
     named += [value for name, value in options.items() if name not in ("set", "out", "run_dir", "request")]
     words_read = re.findall(r"[\w./:-]+", json.dumps(named))
-    paths = [
-        word for word in words_read if word.startswith(("runs/", "http")) or re.search(r"\.[a-z]\w+$", word)
-    ]
+    paths = [word for word in words_read if word.startswith("runs/") or re.search(r"\.[a-z]\w+$", word)]
     is_local = (
         "/" in options.get("model", "/") or Path(options["model"]).exists() if options.get("model") else True
     )
-    return NEVER_RUN.isdisjoint(words) and is_local and all(Path(path).exists() for path in paths)
+    return is_local and all(Path(path).exists() for path in paths)
 
 
 def cases():
     for page in PAGES:
         text = page.read_text("utf-8")
-        is_quick = page == PAGES[0] or ("```python" in text and "tf-summarizer export" not in text)
+        is_quick = page == PAGES[0] or ("```python" in text and "served/mine" not in text)
         if _BLOCK.search(text):
             yield pytest.param(page, id=page.name, marks=() if is_quick else pytest.mark.slow)
+
+
+def provide(text, names, workplace):
+    """What an example takes for granted."""
+    trains_it = f"--run-dir {MINE} " in f"{text} " or re.search(rf'fit\(.*"{MINE}"', text)
+    exports = [out for out in EXPORTS if f'"{out}' in text and not Path(out).exists()]
+    needs_run = "run" not in names and re.search(r"\brun\.", text) and "run = " not in text
+    if (MINE in text or exports or (needs_run and not Path("runs").exists())) and not (
+        trains_it or Path(MINE).exists()
+    ):
+        shutil.copytree(workplace / "mine", MINE)
+    for out in exports:
+        tfs.load_run(MINE).export(out, EXPORTS[out])
+    if needs_run:
+        names["run"] = tfs.load_run(max(Path("runs").iterdir(), key=lambda run: run.stat().st_mtime))
 
 
 @pytest.mark.parametrize("page", list(cases()))
 def test_the_examples_run(page, workplace, untraced, tmp_path, monkeypatch, capsys):
     examples = list(examples_of(page, tmp_path))
     monkeypatch.chdir(shutil.copytree(workplace / "files", tmp_path / "here"))
-    # A block may build on those before it, and on these names.
-    names = {"__name__": "__main__", "tfs": tfs, "summary": "Red river.", "document": "Red river stone."}
+    names = {"__name__": "__main__", "tfs": tfs}  # a block may build on those before it
     with mock.patch.dict(FAMILIES), mock.patch.dict(registry._REGISTERED):
         for example in examples:
             text = example if isinstance(example, str) else " ".join(example)
-            trains_it = f"--run-dir {MINE} " in f"{text} " or re.search(rf'fit\(.*"{MINE}"', text)
-            if MINE in text and not trains_it and not Path(MINE).exists():
-                shutil.copytree(workplace / "mine", MINE)
+            if NEVER_RUN.search(text) or (
+                re.search("import Auto", text) and not importlib.util.find_spec("torch")
+            ):
+                continue
+            provide(text, names, workplace)
             if isinstance(example, str):
-                if importlib.util.find_spec("torch") or not re.search("peft|AutoModel", example):
-                    exec(example, names)
+                exec(example, names)
             elif example[0] == "tf-summarizer" and can_run(example):
                 # With a stand-in for the updates, a check of whether the model learns must fail.
                 expected = "--check-model-capacity" in example
@@ -209,4 +225,4 @@ def test_the_examples_run(page, workplace, untraced, tmp_path, monkeypatch, caps
                     text,
                     capsys.readouterr().err[-900:],
                 )
-    assert page != PAGES[0] or Path(MINE, "best").is_dir()
+    assert page != PAGES[0] or len(list(Path().iterdir())) > len(FILES), "the README must really be run"
