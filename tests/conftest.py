@@ -1,7 +1,10 @@
 import gc
 import os
+import shutil
 
+import numpy as np
 import pytest
+from safetensors.numpy import load_file, save_file
 
 from tests import support
 from tf_summarizer.cli.running import run_command
@@ -30,15 +33,17 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if not config.getoption("--gpu"):
         os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # for the processes that tests start, too
+        # On such tiny graphs, TensorFlow's optimizer and its threads cost more than they save.
+        # The slow tests run with both, as a user's work does.
+        if config.getoption("markexpr") == "not slow":
+            threads = ("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS")
+            os.environ.update(dict.fromkeys((support.UNOPTIMIZED, *threads), "1"))
     start_tensorflow()
     import tensorflow as tf
 
     cpu, gpus = tf.config.list_physical_devices("CPU")[0], tf.config.list_physical_devices("GPU")
     if config.getoption("--gpu") and not gpus:
         raise pytest.UsageError("--gpu was given, but TensorFlow sees none. Run: tf-summarizer doctor")
-    # TensorFlow's graph optimizer takes longer than these tiny graphs ever run. The slow tests keep it on.
-    if config.getoption("markexpr") == "not slow" and not gpus:
-        os.environ[support.UNOPTIMIZED] = "1"
     support.apply_optimizer_setting()
     # Many tests need two replicas.
     tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
@@ -91,6 +96,19 @@ def folders(tmp_path_factory):
     """Tiny Hugging Face model folders, by model type."""
     root = tmp_path_factory.mktemp("models")
     return {kind: support.write_model(root / kind, kind) for kind in ("bert", "t5", "bart", "gpt2", "llama")}
+
+
+@pytest.fixture(scope="session")
+def judge(folders, tmp_path_factory):
+    """A BART with a random head for the three labels of entailment."""
+    folder = shutil.copytree(folders["bart"], tmp_path_factory.mktemp("nli") / "model")
+    support.edit_json(folder / "config.json", id2label=support.LABELS)
+    tensors, random = load_file(folder / "model.safetensors"), np.random.default_rng(0)
+    for layer, size in (("dense", 32), ("out_proj", 3)):
+        tensors[f"classification_head.{layer}.weight"] = random.normal(0, 0.3, (size, 32)).astype(np.float32)
+        tensors[f"classification_head.{layer}.bias"] = np.zeros(size, np.float32)
+    save_file(tensors, folder / "model.safetensors")
+    return str(folder)
 
 
 @pytest.fixture(scope="session")
