@@ -226,7 +226,7 @@ def write_tokenizer(folder, kind):
         )
         backend.pre_tokenizer, backend.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
         template = "$A </s>"
-    elif kind in ("llama", "qwen2"):
+    elif kind in ("llama", "qwen2", "qwen3", "smollm3", "gemma3_text"):
         markers, template = {"bos": "<|turn|>", "eos": "<|end|>"}, "$A"
         backend = tokenizers.Tokenizer(models.BPE())
         backend.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)

@@ -66,6 +66,9 @@ def with_lora(family, folder, **decode):
     [
         ("llama", CausalLM, 3),
         ("flan-t5", Seq2Seq, 1),
+        ("gemma3", CausalLM, 1),
+        pytest.param("qwen3", CausalLM, 1, marks=pytest.mark.slow),
+        pytest.param("smollm3", CausalLM, 1, marks=pytest.mark.slow),
         pytest.param("pegasus", Seq2Seq, 1, marks=pytest.mark.slow),
     ],
 )
@@ -132,8 +135,9 @@ def test_peft_folders_that_are_more_than_lora_are_refused(tmp_path):
         tfs.load_pretrained(tmp_path / "adapter")
 
 
-def test_the_loss_and_gradient_are_pefts_on_the_summary_alone(tmp_path):
-    base = tiny("qwen2", tmp_path / "base")
+@pytest.mark.parametrize("name", ["gemma3", pytest.param("qwen2", marks=pytest.mark.slow)])
+def test_the_loss_and_gradient_are_pefts_on_the_summary_alone(name, tmp_path):
+    base = tiny(name, tmp_path / "base")
     run = with_lora(CausalLM, tmp_path / "base")
     wrapped = peft.PeftModel.from_pretrained(
         base, run.export(tmp_path / "adapter", "peft"), is_trainable=True
@@ -186,6 +190,7 @@ def test_the_prompt_is_the_templates_and_a_document_cannot_add_to_it(folders):
     [
         ({"mlp_bias": True}, "mlp_bias"),
         ({"use_sliding_window": True}, "use_sliding_window"),
+        ({"final_logit_softcapping": 30.0}, "final_logit_softcapping"),
         ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
         ({"rope_scaling": {"type": "dynamic", "factor": 2}}, "scaling 'dynamic'"),
         ({"rope_scaling": {"type": "yarn", "factor": 2, "mscale": 2}}, "option mscale"),

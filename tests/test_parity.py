@@ -31,6 +31,14 @@ BART = support.ARCHITECTURES["bart"] | {
     "max_position_embeddings": 200,
 }
 LLAMA = support.ARCHITECTURES["llama"]
+# Its window is far shorter than the prompts and the texts, and only its full layer's positions are scaled.
+GEMMA = LLAMA | {
+    "head_dim": 16,
+    "query_pre_attn_scalar": 24,
+    "sliding_window": 5,
+    "sliding_window_pattern": 2,
+}
+GEMMA |= {"rope_scaling": {"rope_type": "linear", "factor": 8.0}}
 STRETCHED = {"factor": 4.0, "rope_theta": 500.0, "original_max_position_embeddings": 75}
 TINY = {
     "bert": ("bert", BERT),
@@ -59,6 +67,9 @@ TINY = {
     "llama": ("llama", LLAMA),
     "biased llama": ("llama", LLAMA | {"attention_bias": True, "head_dim": 16, "tie_word_embeddings": False}),
     "qwen2": ("qwen2", LLAMA),
+    "qwen3": ("qwen3", LLAMA | {"head_dim": 16}),
+    "smollm3": ("smollm3", LLAMA | {"no_rope_layer_interval": 2, "pad_token_id": 0}),
+    "gemma3": ("gemma3_text", GEMMA),
     "linear": (
         "llama",
         LLAMA | {"rope_parameters": {"rope_type": "linear", "factor": 4.0, "rope_theta": 500.0}},
@@ -193,6 +204,30 @@ def check(folder, reference):
 @pytest.mark.parametrize("name", [name for name in TINY if name != "untied bart"])
 def test_outputs(name, tmp_path):
     check(tmp_path, tiny(name, tmp_path))
+
+
+@pytest.mark.parametrize("name", ["qwen3", "smollm3", "gemma3"])
+def test_cached_steps_equal_the_whole_pass(name, tmp_path):
+    tiny(name, tmp_path)
+    source = tf.constant(pad([np.arange(5, 17, dtype=np.int32), np.int32([9, 8, 7])]))
+    target = tf.constant(np.random.default_rng(0).integers(5, 100, (2, 8), np.int32))
+    support.assert_steps_equal_teacher_forcing(tfs.load_pretrained(tmp_path).model, source, source, target)
+
+
+@pytest.mark.parametrize(
+    ("name", "keys"),
+    [
+        ("smollm3", {"no_rope_layer_interval": 2}),
+        ("gemma3", {"sliding_window_pattern": 2, "rope_scaling": GEMMA["rope_scaling"]}),
+    ],
+)
+def test_a_config_from_an_older_transformers(name, keys, tmp_path):
+    """It leaves out what is a default, and has patterns in place of lists."""
+    reference, file = tiny(name, tmp_path), tmp_path / "config.json"
+    newer = ("layer_types", "no_rope_layers", "rope_parameters", "tie_word_embeddings", "hidden_activation")
+    config = {key: value for key, value in json.loads(file.read_bytes()).items() if key not in newer}
+    file.write_text(json.dumps(config | keys))
+    check(tmp_path, reference)
 
 
 def test_a_bart_with_its_own_output_layer(tmp_path):

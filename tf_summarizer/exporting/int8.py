@@ -132,6 +132,8 @@ def _encoder_decoder(model: Any, kind: str) -> Any:
 
 
 def _language_model(model: Any, kind: str) -> Any:
+    if kind not in ("gpt2", "llama", "qwen2"):
+        raise InputError(f"Our CTranslate2 export has no place for a {kind}. Use --format transformers.")
     fill, decoder = _Filler(model), model.decoder
     block_config, rotary = decoder.block_config, dict[str, Any]()
     if kind != "gpt2":

@@ -22,18 +22,20 @@ class Mask:
     key_positions: tf.Tensor = None  # [1, K]
     is_causal: bool = False
     distance_bias: tf.Tensor = None  # [heads, 2 * reach + 1], by key's position minus query's
-    _biases: dict[tf.DType, tf.Tensor] = dataclasses.field(default_factory=dict, init=False)
+    _biases: dict[tuple, tf.Tensor] = dataclasses.field(default_factory=dict, init=False)
 
-    def bias(self, dtype: tf.DType) -> tf.Tensor:
+    def bias(self, dtype: tf.DType, window: int | None) -> tf.Tensor:
         """What to add to the scores [B, heads, Q, K]. The layers of a stack share it."""
-        if dtype not in self._biases:
+        if (dtype, window) not in self._biases:
             visible = self.visible
             if self.is_causal:
                 visible &= self.key_positions[:, None] <= self.query_positions[..., None]
+            if window:
+                visible &= self.key_positions[:, None] > self.query_positions[..., None] - window
             # It is finite, so that a row of padding gives no NaN.
             bias = tf.cast(~visible[:, None], dtype) * (-1e4 if dtype == tf.float16 else -1e9)
-            self._biases[dtype] = bias if self.distance_bias is None else bias + self._by_distance()
-        return self._biases[dtype]
+            self._biases[dtype, window] = bias if self.distance_bias is None else bias + self._by_distance()
+        return self._biases[dtype, window]
 
     def _by_distance(self) -> tf.Tensor:
         """[heads, Q, K]."""
@@ -65,6 +67,7 @@ def attend(
     ctx: Context,
     dropout: float = 0.0,
     site: str = "",
+    window: int | None = None,
     with_weights: bool = False,
 ) -> Attended:
     """Queries [B, heads, Q, W] to their mixes of the values, of the same shape.
@@ -73,7 +76,7 @@ def attend(
     """
     heads, values = queries.shape[1], [memory.keys_values[1] for memory in memories]
     scores = [
-        _product(queries, keys, heads, transpose=True) + mask.bias(queries.dtype)
+        _product(queries, keys, heads, transpose=True) + mask.bias(queries.dtype, window)
         for (keys, *_), mask in memories
     ]
     is_joined = len(memories) > 1

@@ -115,17 +115,24 @@ class Dense(Layer):
 
 
 class Norm(Layer):
-    """Layer normalisation of [N, D] in float32, or T5's RMS form when not `centred`."""
+    """Layer normalisation of [N, D] in float32, or the RMS form when not `centred`.
 
-    def __init__(self, name: str, width: int, epsilon: float, centred: bool = True) -> None:
+    Gemma stores its scale less an `offset` of 1.
+    """
+
+    def __init__(
+        self, name: str, width: int, epsilon: float, centred: bool = True, offset: float = 0.0
+    ) -> None:
         super().__init__(name, width)
-        self.epsilon = epsilon
+        self.epsilon, self.offset = epsilon, offset
         self.scale = self.weight("scale", width)
         self.bias = self.weight("bias", width) if centred else None
         declare(self, is_norm=True)
 
     def call(self, values: tf.Tensor, *, ctx: Context) -> tf.Tensor:
         weights = [ctx.read(each, tf.float32) for each in (self.scale, self.bias) if each is not None]
+        if self.offset:
+            weights[0] += self.offset
         if not ctx.training:
             return cast(self._scaled(values, *weights), ctx.dtype)
 

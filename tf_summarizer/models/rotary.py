@@ -16,10 +16,14 @@ _KNOWN_KEYS = {
 }
 
 
-def rotary_rates(config: Mapping[str, Any], width: int) -> tuple[np.ndarray, float]:
+def rotary_rates(config: Mapping[str, Any], width: int, layer_type: str) -> tuple[np.ndarray, float]:
     """The angle for each position [width / 2], and a factor for the rotated vectors."""
-    own = config.get("rope_scaling") or config.get("rope_parameters") or {}
-    own = {"rope_theta": config.get("rope_theta", 10_000), **own}
+    own, base = config.get("rope_parameters") or {}, config.get("rope_theta", 10_000)
+    own = own.get(layer_type, own)
+    if layer_type == "sliding_attention" and "rope_local_base_freq" in config:  # Gemma's are never scaled
+        own = {"rope_theta": config["rope_local_base_freq"], **own}
+    else:
+        own = {"rope_theta": base, **(config.get("rope_scaling") or own)}
     own = {name: value for name, value in own.items() if value is not None}
     kind = own.get("rope_type", own.get("type", "default"))
     if own.pop("partial_rotary_factor", config.get("partial_rotary_factor") or 1) != 1:
@@ -59,9 +63,9 @@ def rotation(
     return cast(tf.concat([cosines, cosines], -1), ctx.dtype), cast(tf.concat([-sines, sines], -1), ctx.dtype)
 
 
-def rotated(vectors: tf.Tensor, ctx: Context) -> tf.Tensor:
-    """Queries or keys [B, heads, L, width], rotated by their positions if the model has rotary ones."""
-    if ctx.rotation is None:
+def rotated(vectors: tf.Tensor, rotation: tuple[tf.Tensor, tf.Tensor] | None) -> tf.Tensor:
+    """Queries or keys [B, heads, L, width], rotated by their positions if the layer has rotary ones."""
+    if rotation is None:
         return vectors
     first, second = tf.split(vectors, 2, -1)
-    return vectors * ctx.rotation[0] + tf.concat([second, first], -1) * ctx.rotation[1]
+    return vectors * rotation[0] + tf.concat([second, first], -1) * rotation[1]

@@ -27,6 +27,12 @@ def _self_mask(ids: tf.Tensor, is_causal: bool, distance_bias: tf.Tensor | None 
     return Mask(visible[:, None], positions, positions, is_causal, distance_bias)
 
 
+def _source_mask(visible: tf.Tensor, query_positions: tf.Tensor) -> Mask:
+    """For sources [B, S]. A sliding window needs to know that the queries [1, Q] follow a prompt."""
+    lengths = tf.reduce_sum(tf.cast(visible, tf.int32), 1, keepdims=True)
+    return Mask(visible[:, None], lengths + query_positions, tf.range(tf.shape(visible)[1])[None])
+
+
 def _checkpointed(function: Callable[..., Any], ctx: Context, mask: Mask, *inputs: tf.Tensor) -> Any:
     """`function(mask, *inputs)`, computed again in the backward pass if the context asks for that."""
     if not ctx.recompute:
@@ -43,11 +49,17 @@ def _checkpointed(function: Callable[..., Any], ctx: Context, mask: Mask, *input
 
 class Stack(Layer):
     def __init__(
-        self, name: str, block_config: BlockConfig, layers: int, cross: type[Attention] | None = None
+        self,
+        name: str,
+        block_config: BlockConfig,
+        layers: int | Sequence[BlockConfig],
+        cross: type[Attention] | None = None,
     ) -> None:
+        """`layers` is how many there are, or else each one's own config."""
         super().__init__(name, block_config.width)
         self.block_config = block_config
-        self.blocks = [Block(f"{name}.{index}", block_config, cross) for index in range(layers)]
+        configs = [block_config] * layers if isinstance(layers, int) else layers
+        self.blocks = [Block(f"{name}.{index}", config, cross) for index, config in enumerate(configs)]
         self.final_norm = block_config.make_norm(f"{name}.final_norm") if block_config.pre_norm else None
 
     def _self_attend(
@@ -119,7 +131,7 @@ class DecoderStack(Stack):
         """
         layout = last_layout = layout_of(ids, ctx)
         mask = _self_mask(ids, masked is None, distance_bias)
-        source_mask, weights = Mask(reading["source_mask"][:, None]), []
+        source_mask, weights = _source_mask(reading["source_mask"], mask.query_positions), []
         if masked is not None:
             last_layout = Layout(layout.rows, 1)
             for each in (layout, last_layout):
@@ -174,6 +186,7 @@ class DecoderStack(Stack):
         slots = tf.range(tf.shape(lineage)[2])
         lineage = tf.where(tf.equal(slots, position * beams + tf.range(beams)[:, None]), 1, lineage)
         mask = Mask(lineage > 0, position[None, None], slots[None] // beams, distance_bias=distance_bias)
+        source_mask = _source_mask(cache["source_mask"] > 0, mask.query_positions)
 
         def write(old: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
             if not ctx.fixed_shapes:
@@ -182,7 +195,7 @@ class DecoderStack(Stack):
                 tf.equal(slots // beams, position)[:, None], tf.gather(new, slots % beams, axis=2), old
             )
 
-        own, layout, source_mask = [], Layout(rows, beams), Mask(cache["source_mask"][:, None] > 0)
+        own, layout = [], Layout(rows, beams)
         for block, source, past in zip(self.blocks, cache["source"], cache["own"], strict=True):
             inputs, new = block.project(states, layout, ctx)
             own.append(tuple(map(write, past, new)))

@@ -33,11 +33,17 @@ class BlockConfig:
     gated: bool = False
     use_bias: bool = True
     norm: Literal["layer", "rms"] = "layer"
+    norm_offset: float = 0.0  # added to each norm's stored scale
+    query_key_norm: bool = False  # each head's queries and keys are normalized
+    output_norm: bool = False  # each sublayer's output is normalized too, before it is added
     scale_scores: bool = True  # divide attention scores by the root of the head's width
+    score_width: int | None = None  # for that root, in place of the head's width
     adapter: int | None = None  # the width of each sublayer's adapter
     lora: int | None = None  # the rank of LoRA in each linear layer
     key_value_heads: int | None = None  # where groups of query heads share their keys and values
     attention_biases: tuple[bool, bool] | None = None  # for its inputs and its output, if not `use_bias`
+    window: int | None = None  # a token sees only this many, itself included
+    rotation: str | None = None  # which of the context's `rotations` its queries and keys get
 
     def __post_init__(self) -> None:
         if self.activation not in ACTIVATIONS:
@@ -57,8 +63,8 @@ class BlockConfig:
             self, heads=heads or self.heads, feed_forward=feed_forward or self.feed_forward, epsilon=1e-6
         )
 
-    def make_norm(self, name: str) -> Norm:
-        return Norm(name, self.width, self.epsilon, centred=self.norm == "layer")
+    def make_norm(self, name: str, width: int | None = None) -> Norm:
+        return Norm(name, width or self.width, self.epsilon, self.norm == "layer", self.norm_offset)
 
 
 class Attention(Layer):
@@ -76,22 +82,41 @@ class Attention(Layer):
         self.key = Dense(f"{name}.key", width, shared, bias, rank)
         self.value = Dense(f"{name}.value", width, shared, bias, rank)
         self.out = Dense(f"{name}.out", inner, width, out_bias, rank)
+        self.query_norm, self.key_norm = (
+            block_config.make_norm(f"{name}.{part}_norm", self.head_width)
+            if block_config.query_key_norm
+            else None
+            for part in ("query", "key")
+        )
+
+    def _normalized(self, vectors: tf.Tensor, norm: Norm | None, ctx: Context) -> tf.Tensor:
+        """Flat queries or keys [N, heads * head width], head by head."""
+        if norm is None:
+            return vectors
+        return tf.reshape(norm(tf.reshape(vectors, [-1, self.head_width]), ctx=ctx), [-1, vectors.shape[1]])
 
     def keys_values(self, states: tf.Tensor, layout: Layout, ctx: Context) -> KeysValues:
         """Of flat states [N, D]."""
-        keys, values = self.key(states, ctx=ctx), self.value(states, ctx=ctx)
+        keys, values = (
+            self._normalized(self.key(states, ctx=ctx), self.key_norm, ctx),
+            self.value(states, ctx=ctx),
+        )
         keys, values = (layout.split_heads(each, self.key_value_heads) for each in (keys, values))
-        return rotated(keys, ctx), values
+        return rotated(keys, ctx.rotations.get(self.block_config.rotation)), values
 
     def mix(
         self, states: tf.Tensor, layout: Layout, memories: Sequence[Memory], ctx: Context, with_weights: bool
     ) -> Attended:
         """Flat states [N, D] to each head's mix of the values, [B, heads, Q, head width]."""
-        config, queries = self.block_config, self.query(states, ctx=ctx)
+        config, queries = (
+            self.block_config,
+            self._normalized(self.query(states, ctx=ctx), self.query_norm, ctx),
+        )
         if config.scale_scores:
-            queries *= self.head_width**-0.5
-        queries = rotated(layout.split_heads(queries, config.heads), ctx)
-        return attend(queries, memories, ctx, config.attention_dropout, f"{self.name}.weights", with_weights)
+            queries *= (config.score_width or self.head_width) ** -0.5
+        queries = rotated(layout.split_heads(queries, config.heads), ctx.rotations.get(config.rotation))
+        dropout, site = config.attention_dropout, f"{self.name}.weights"
+        return attend(queries, memories, ctx, dropout, site, config.window, with_weights)
 
     def call(
         self, states: tf.Tensor, layout: Layout, memories: Sequence[Memory], ctx: Context, with_weights: bool
@@ -125,11 +150,18 @@ class Block(Layer):
             for sublayer in sublayers
             if block_config.adapter
         }
+        self.output_norms = {
+            f"{name}.{sublayer}_norm": block_config.make_norm(f"{name}.{sublayer}_output_norm")
+            for sublayer in sublayers
+            if block_config.output_norm
+        }
 
     def _enter(self, states: tf.Tensor, norm: Norm, ctx: Context) -> tf.Tensor:
         return norm(states, ctx=ctx) if self.block_config.pre_norm else states
 
     def _leave(self, states: tf.Tensor, update: tf.Tensor, norm: Norm, ctx: Context) -> tf.Tensor:
+        if self.output_norms:
+            update = self.output_norms[norm.name](update, ctx=ctx)
         update = ctx.dropout(update, self.block_config.dropout, norm.name)
         if self.adapters:
             update = self.adapters[norm.name](update, ctx=ctx)

@@ -34,6 +34,9 @@ MODEL_TYPES = {
     "gpt2": ModelType("decoder", "gpt2", 1e-4, "GPT2LMHeadModel"),
     "llama": ModelType("causal", "llama", 5e-5, "LlamaForCausalLM"),
     "qwen2": ModelType("causal", "llama", 5e-5, "Qwen2ForCausalLM"),
+    "qwen3": ModelType("causal", "llama", 5e-5, "Qwen3ForCausalLM"),
+    "smollm3": ModelType("causal", "llama", 5e-5, "SmolLM3ForCausalLM"),
+    "gemma3_text": ModelType("causal", "llama", 5e-5, "Gemma3ForCausalLM", overflows_float16=True),
 }
 
 

@@ -38,7 +38,8 @@ class Context:
     cast_weights: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)
     lora_is_merged: bool = False  # into `cast_weights`
     transposed_tables: Mapping[str, tf.Tensor] = dataclasses.field(default_factory=dict)  # [D, V], for logits
-    rotation: tuple[tf.Tensor, tf.Tensor] | None = None  # the cosines and sines of rotary positions
+    # The cosines and sines of these tokens' rotary positions, for each type of layer that has them.
+    rotations: Mapping[Any, tuple[tf.Tensor, tf.Tensor]] = dataclasses.field(default_factory=dict)
 
     def value_of(self, variable: Any) -> tf.Tensor:
         """A weight's value plus any offset, in the type that it is stored in."""
