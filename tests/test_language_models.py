@@ -15,7 +15,7 @@ from huggingface_hub import errors
 import tf_summarizer as tfs
 from tests import support, toy
 from tests.test_parity import check, tiny, torch, transformers
-from tf_summarizer.config import CausalLM, Config, Data, Decode, Seq2Seq
+from tf_summarizer.config import CausalLM, Seq2Seq
 from tf_summarizer.config.overrides import override
 from tf_summarizer.fitting.first_weights import initialize, task_on_devices
 from tf_summarizer.models.roles import named_weights, role_of
@@ -48,14 +48,12 @@ def their_texts(model, tokenizer, prompt, **settings):
     return texts
 
 
-def with_lora(family, folder, **decode):
+def with_lora(folder, **decode):
     """A run whose LoRA is far from its start."""
-    config = Config(
-        model=family(pretrained=str(folder), lora_rank=3),
-        data=Data(max_source_length=120, max_target_length=16),
-        decode=Decode(**{"max_length": 8, "min_length": 2, "beam_size": 1, **decode}),
-    )
-    run, random = tfs.Run(support.new_task(config)), np.random.default_rng(0)
+    settings = {"max_length": 8, "min_length": 2, "beam_size": 1, **decode}
+    overrides = ["model.lora_rank=3", "data.max_source_length=120", "data.max_target_length=16"]
+    overrides += [f"decode.{name}={value}" for name, value in settings.items()]
+    run, random = tfs.load_pretrained(folder, overrides=overrides), np.random.default_rng(0)
     for variable in run.model.trainable_weights:
         variable.assign(random.normal(0, 0.2, variable.shape))
     return run
@@ -76,10 +74,10 @@ def test_merged_and_peft_exports_write_our_text(name, family, beams, tmp_path):
     tiny(name, tmp_path / "base")
     if family is Seq2Seq:
         support.write_tokenizer(tmp_path / "base", "t5")
-    run = with_lora(family, tmp_path / "base", beam_size=beams)
+    run = with_lora(tmp_path / "base", beam_size=beams)
     ours, prompt = (
         [result.summary for result in run.summarize(DOCUMENTS)],
-        run.task.spec.prompt(run.task.pretrained),
+        run.task.prompter.template,
     )
     assert len(set(ours)) > 1
     merged, adapter = (
@@ -93,12 +91,12 @@ def test_merged_and_peft_exports_write_our_text(name, family, beams, tmp_path):
     settings = transformers.GenerationConfig.from_pretrained(adapter)
     assert their_texts(wrapped, tokenizer, prompt, generation_config=settings) == ours
     if family is CausalLM:
-        assert json.loads((merged / "summarizer.json").read_text()) == {"prompt": prompt}
+        assert json.loads((merged / "summarizer.json").read_text())["prompt"] == prompt
 
 
 def test_gpt2_exports_with_its_projections_joined_again(tmp_path):
     tiny("gpt2", tmp_path / "base")
-    run = with_lora(CausalLM, tmp_path / "base")
+    run = with_lora(tmp_path / "base")
     merged = transformers.AutoModelForCausalLM.from_pretrained(
         run.export(tmp_path / "merged", "transformers")
     )
@@ -138,7 +136,7 @@ def test_peft_folders_that_are_more_than_lora_are_refused(tmp_path):
 @pytest.mark.parametrize("name", ["gemma3", pytest.param("qwen2", marks=pytest.mark.slow)])
 def test_the_loss_and_gradient_are_pefts_on_the_summary_alone(name, tmp_path):
     base = tiny(name, tmp_path / "base")
-    run = with_lora(CausalLM, tmp_path / "base")
+    run = with_lora(tmp_path / "base")
     wrapped = peft.PeftModel.from_pretrained(
         base, run.export(tmp_path / "adapter", "peft"), is_trainable=True
     )

@@ -68,7 +68,7 @@ TINY = {
     "biased llama": ("llama", LLAMA | {"attention_bias": True, "head_dim": 16, "tie_word_embeddings": False}),
     "qwen2": ("qwen2", LLAMA),
     "qwen3": ("qwen3", LLAMA | {"head_dim": 16}),
-    "smollm3": ("smollm3", LLAMA | {"no_rope_layer_interval": 2, "pad_token_id": 0}),
+    "smollm3": ("smollm3", LLAMA | {"no_rope_layer_interval": 2, "pad_token_id": 0, "eos_token_id": None}),
     "gemma3": ("gemma3_text", GEMMA),
     "linear": (
         "llama",
@@ -127,6 +127,8 @@ def tiny(name, folder):
     with torch.no_grad():
         for tensor in (tensor for tensor in model.parameters() if tensor.requires_grad):
             tensor += 0.2 * torch.randn_like(tensor)
+        if kind == "gemma3_text":  # or it would only ever repeat its last token
+            model.model.embed_tokens.weight *= 0.1
         if kind == "bart":
             model.final_logits_bias += torch.randn_like(model.final_logits_bias)
             model.final_logits_bias[0, 2] += 2  # so that texts end at many lengths
