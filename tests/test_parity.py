@@ -38,7 +38,7 @@ GEMMA = LLAMA | {
     "sliding_window": 5,
     "sliding_window_pattern": 2,
 }
-GEMMA |= {"rope_scaling": {"rope_type": "linear", "factor": 8.0}}
+GEMMA |= {"rope_scaling": {"rope_type": "linear", "factor": 8.0}, "pad_token_id": None}
 STRETCHED = {"factor": 4.0, "rope_theta": 500.0, "original_max_position_embeddings": 75}
 TINY = {
     "bert": ("bert", BERT),
@@ -68,7 +68,7 @@ TINY = {
     "biased llama": ("llama", LLAMA | {"attention_bias": True, "head_dim": 16, "tie_word_embeddings": False}),
     "qwen2": ("qwen2", LLAMA),
     "qwen3": ("qwen3", LLAMA | {"head_dim": 16}),
-    "smollm3": ("smollm3", LLAMA | {"no_rope_layer_interval": 2, "pad_token_id": 0, "eos_token_id": None}),
+    "smollm3": ("smollm3", LLAMA | {"no_rope_layer_interval": 2, "pad_token_id": None, "eos_token_id": None}),
     "gemma3": ("gemma3_text", GEMMA),
     "linear": (
         "llama",
