@@ -1,5 +1,7 @@
 """The corpus, the cache, the order of examples and their padding."""
 
+import itertools
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -8,13 +10,33 @@ from hypothesis import strategies as st
 from tests import support, toy
 from tf_summarizer import InputError
 from tf_summarizer.config import Config, Train
-from tf_summarizer.data.batching import MicroBatcher
+from tf_summarizer.data.batching import MicroBatcher, chunks, field_lengths
 from tf_summarizer.data.cache import cache_folder, cached
 from tf_summarizer.data.corpus import Corpus
 from tf_summarizer.data.order import Order
+from tf_summarizer.data.shapes import Shapes
 
 LENGTHS = st.lists(st.integers(1, 300), min_size=1, max_size=120)
 quick = settings(derandomize=True, deadline=None, max_examples=60)
+
+
+def pairs(sources, targets):
+    return [
+        {"source": np.full(source, index, np.int32), "target": np.full(target, index, np.int32)}
+        for index, (source, target) in enumerate(zip(sources, targets, strict=True))
+    ]
+
+
+def micro_batches(batch):
+    """Each one's fields, and how many tokens the layers see of each field."""
+    found = []
+    for index, (first, last) in enumerate(itertools.pairwise(batch["starts"])):
+        fields = {
+            name: batch["fields"][name][first:last, : own[index]] for name, own in batch["widths"].items()
+        }
+        packed = {name: own[index] for name, own in batch["capacities"].items()}
+        found.append((list(fields.values()), [packed.get(name, ids.size) for name, ids in fields.items()]))
+    return found
 
 
 @quick
@@ -45,18 +67,40 @@ def test_grouping_cuts_padding_but_epochs_still_differ():
 
 
 @quick
-@given(LENGTHS, st.integers(1, 9), st.none() | st.integers(1, 900), st.booleans())
-def test_micro_batches_hold_every_token_within_their_limits(lengths, size, budget, fixed):
+@given(LENGTHS, st.integers(1, 9), st.none() | st.integers(1, 900))
+def test_micro_batches_hold_every_token_within_their_limits(lengths, size, budget):
     examples = [{"ids": np.full(length, index, np.int32)} for index, length in enumerate(lengths)]
-    share = MicroBatcher(size, budget, fixed).collate(examples, range(len(examples)), examples[0])
     seen = []
-    for first, last, width in zip(share["starts"], share["starts"][1:], share["widths"]["ids"], strict=False):
-        rows = [row[row >= 0].tolist() for row in share["fields"]["ids"][first:last, :width] if row[0] >= 0]
-        assert last - first <= size
-        assert budget is None or len(rows) == 1 or len(rows) * max(map(len, rows)) <= budget
-        assert not fixed or (width in (32, 64, 128, 256, 512) and last - first in (1, 2, 4, 8, size))
-        seen += rows
+    for (ids,), _ in micro_batches(MicroBatcher(size, budget).collate(examples, lengths, examples[0])):
+        assert len(ids) <= size and (
+            budget is None or len(ids) == 1 or len(ids) * (ids >= 0).sum(1).max() <= budget
+        )
+        seen += [row[row >= 0].tolist() for row in ids]
     assert seen == [example["ids"].tolist() for example in examples]
+
+
+@quick
+@given(LENGTHS, st.integers(1, 9), st.integers(1, 40))
+def test_eight_shapes_hold_every_token_of_batches_that_they_were_not_planned_for(lengths, size, planned):
+    examples = pairs(lengths, lengths[::-1])
+    sample = [field_lengths(rows, examples[0]) for rows in chunks(examples, size)][:planned]
+    shapes = Shapes(sample, dict.fromkeys(examples[0], max(lengths)), examples[0])
+    found = micro_batches(MicroBatcher(size, shapes=shapes).collate(examples, lengths, examples[0]))
+    assert len({(*(ids.shape for ids in fields), *sizes) for fields, sizes in found}) <= 8
+    assert all((ids >= 0).sum() <= room for each in found for ids, room in zip(*each, strict=True))
+    for side, name in enumerate(examples[0]):
+        seen = [row[row >= 0].tolist() for fields, _ in found for row in fields[side] if row[0] >= 0]
+        assert seen == [example[name].tolist() for example in examples]
+
+
+def test_a_compiled_run_packs_only_the_field_whose_lengths_vary():
+    random = np.random.default_rng(0)
+    examples = pairs(random.integers(490, 513, 400), random.integers(5, 200, 400))
+    feed = toy.trainer(examples, xla=True).feed
+    batches = [feed.replica_batches(step)[0] for step in range(300, 350)]
+    assert all(list(batch["capacities"]) == ["target"] for batch in batches)
+    room = sum(sum(sizes) for batch in batches for _, sizes in micro_batches(batch))
+    assert 1 < room / sum(len(ids) for example in examples for ids in example.values()) < 1.06
 
 
 def test_the_cache_is_built_once_and_again_only_if_damaged():

@@ -129,7 +129,7 @@ def test_the_effective_batch_gives_one_update_on_any_devices(split):
 
 def test_no_paper_config_grows_with_the_devices():
     configs = [load_config(name) for name in shipped_configs() if name.startswith("paper/")]
-    assert configs and all(each.train.update_size(1) == each.train._update_size(8) for each in configs)
+    assert configs and all(each.train.update_size(1) == each.train.update_size(8) for each in configs)
 
 
 def fitting(rows):
@@ -166,7 +166,7 @@ def test_an_update_that_may_be_half_applied_is_not_tried_again():
         tries.append(1)
         raise MemoryError
 
-    trainer.update.optimizer.apply = lambda gradients, _: tf.numpy_function(fail, [gradients[0]], [])
+    trainer.update.optimizer.apply = lambda gradients, *_: tf.numpy_function(fail, [gradients[0]], [])
     with pytest.raises(tf.errors.ResourceExhaustedError):
         trainer.steps(1)
     assert tries == [1]

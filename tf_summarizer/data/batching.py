@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from tf_summarizer.data.cache import Example
+from tf_summarizer.data.shapes import Shape, Shapes
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -57,15 +58,21 @@ def pad(rows: Sequence[np.ndarray], width: int | None = None) -> np.ndarray:
     return padded
 
 
+def field_lengths(examples: Sequence[Example], names: Collection[str]) -> np.ndarray:
+    """[rows, fields]. With no examples, it has one row of zeros."""
+    return np.array([[len(each.get(name, ())) for name in names] for each in examples or [{}]])
+
+
 @dataclass(frozen=True)
 class MicroBatcher:
     """How an update's examples are cut into micro-batches."""
 
     batch_size: int
     max_tokens: int | None = None
-    fixed_shapes: bool = False
+    shapes: Shapes | None = None  # for XLA; without them, each is padded to its own longest row
 
-    def _cut(self, examples: Sequence[Example]) -> Iterator[list[int]]:
+    def cut(self, examples: Sequence[Example]) -> Iterator[list[int]]:
+        """Each micro-batch's indices. With no examples, there is one that is empty."""
         rows: list[int] = []
         widths: dict[str, int] = {}
         for index, example in enumerate(examples):
@@ -78,33 +85,40 @@ class MicroBatcher:
             rows.append(index)
         yield rows
 
+    def _shaped(
+        self, indices: list[int], examples: Sequence[Example], like: Example
+    ) -> list[tuple[list[int], Shape]]:
+        """A micro-batch with its shape, or its parts with theirs if it is too large for all the `shapes`."""
+        lengths = field_lengths([examples[index] for index in indices], like)
+        if self.shapes is None:
+            widths = np.maximum(lengths.max(0), 2).tolist()
+            return [(indices, Shape(len(lengths), dict(zip(like, widths, strict=True)), {}))]
+        if shape := self.shapes.holding(lengths):
+            return [(indices, shape)]
+        halves = indices[: len(indices) // 2], indices[len(indices) // 2 :]
+        return [part for half in halves for part in self._shaped(half, examples, like)]
+
     def collate(self, examples: Sequence[Example], seeds: Sequence[int], like: Example) -> dict[str, Any]:
         """Pad one replica's examples for an update, and mark where its micro-batches start.
 
         `fields` holds [rows, longest, ...] arrays and each row's `seed`. Micro-batch m is rows `starts[m]` to
-        `starts[m + 1]`, cut to `widths[name][m]`. A row that is all padding adds nothing to the loss, and a
-        replica with no examples gets only such rows.
+        `starts[m + 1]`, cut to `widths[name][m]`. A packed field has at most `capacities[name][m]` tokens
+        there. A row that is all padding adds nothing to the loss, and a replica with no examples gets only
+        such rows.
         """
-        blank = {name: values[:0] for name, values in like.items()}
-        rows: list[Example] = []
-        row_seeds: list[int] = []
-        starts: list[int] = [0]
-        widths: dict[str, list[int]] = {name: [] for name in like}
-        for indices in self._cut(examples):
-            size = max(len(indices), 1)
-            if self.fixed_shapes:
-                size = (
-                    min(1 << (size - 1).bit_length(), self.batch_size) if self.max_tokens else self.batch_size
-                )
-            rows += [examples[index] for index in indices] + [blank] * (size - len(indices))
-            row_seeds += [seeds[index] for index in indices] + [0] * (size - len(indices))
-            starts.append(len(rows))
-            for name in like:
-                longest = max(2, *(len(row[name]) for row in rows[-size:]))
-                widths[name].append(bucket(longest) if self.fixed_shapes else longest)
-        fields = {name: pad([row[name] for row in rows], max(widths[name])) for name in like}
+        parts = [part for indices in self.cut(examples) for part in self._shaped(indices, examples, like)]
+        # The index -1 is a row of padding.
+        rows = [index for indices, shape in parts for index in indices + [-1] * (shape.rows - len(indices))]
+        examples, seeds = [*examples, {name: values[:0] for name, values in like.items()}], [*seeds, 0]
+        shapes = [shape for _, shape in parts]
+        widths = {name: np.array([shape.widths[name] for shape in shapes], np.int32) for name in like}
+        fields = {name: pad([examples[row][name] for row in rows], widths[name].max()) for name in like}
         return {
-            "fields": fields | {"seed": np.array(row_seeds, np.int32)},
-            "starts": np.array(starts, np.int32),
-            "widths": {name: np.array(values, np.int32) for name, values in widths.items()},
+            "fields": fields | {"seed": np.array([seeds[row] for row in rows], np.int32)},
+            "starts": np.cumsum([0, *(shape.rows for shape in shapes)], dtype=np.int32),
+            "widths": widths,
+            "capacities": {
+                name: np.array([shape.capacities[name] for shape in shapes], np.int32)
+                for name in shapes[0].capacities
+            },
         }

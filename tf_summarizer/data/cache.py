@@ -72,6 +72,10 @@ class CachedExamples(Sequence[Example]):
             name: self._values[name][ends[chosen] : ends[chosen + 1]] for name, ends in self._ends.items()
         }
 
+    def longest(self) -> dict[str, int]:
+        """Each field's greatest length."""
+        return {name: int(np.diff(ends).max()) for name, ends in self._ends.items()}
+
     def lengths(self) -> np.ndarray:
         """Each example's tokens, over all its fields of ids."""
         return np.sum([np.diff(ends) for name, ends in self._ends.items() if self._values[name].ndim == 1], 0)

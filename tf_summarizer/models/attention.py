@@ -1,12 +1,15 @@
 """Dot-product attention, and the masks that say which keys a query sees."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
 
+from tf_summarizer.models.blockwise import in_blocks, runs_in_blocks
 from tf_summarizer.runtime.context import Context
+
+_QUERIES_AT_ONCE = 512
 
 # Keys and values, each [B, heads, K, head width]. A subclass of the layer may add tensors of its own.
 KeysValues = tuple[tf.Tensor, ...]
@@ -39,9 +42,27 @@ class Mask:
 
     def _by_distance(self) -> tf.Tensor:
         """[heads, Q, K]."""
-        reach = self.distance_bias.shape[1] // 2
-        distances = self.key_positions - tf.transpose(self.query_positions)
-        return tf.gather(self.distance_bias, tf.clip_by_value(distances, -reach, reach) + reach, axis=1)
+        reach, queries, keys = (
+            self.distance_bias.shape[1] // 2,
+            self.query_positions[0],
+            self.key_positions[0],
+        )
+        if queries.shape[0] == 1:
+            return tf.gather(
+                self.distance_bias, tf.clip_by_value(keys - queries, -reach, reach) + reach, axis=1
+            )[:, None]
+        # Each row is the one above, shifted by one. So one line of values, repeated and cut into rows one
+        # shorter than itself, gives them all, and its gradient needs no scatter of Q * K values.
+        heads, rows, columns = self.distance_bias.shape[0], tf.size(queries), tf.size(keys)
+        distances = tf.range(rows + columns) + keys[0] - queries[-1]
+        line = tf.gather(self.distance_bias, tf.clip_by_value(distances, -reach, reach) + reach, axis=1)
+        shifted = tf.tile(line, [1, rows])[:, rows - 1 : -1]
+        return tf.reshape(shifted, [heads, rows, rows + columns - 1])[..., :columns]
+
+    def for_block(self, first: tf.Tensor, size: tf.Tensor, distance_bias: tf.Tensor) -> "Mask":
+        """For `size` consecutive queries, from the one at index `first`."""
+        positions = self.query_positions[:, :1] + first + tf.range(size)
+        return dataclasses.replace(self, query_positions=positions, distance_bias=distance_bias)
 
 
 class Memory(NamedTuple):
@@ -61,6 +82,22 @@ def _product(left: tf.Tensor, right: tf.Tensor, heads: int, transpose: bool = Fa
     return tf.reshape(product, [rows, heads, queries, tf.shape(product)[3]])
 
 
+def _attend(
+    queries: tf.Tensor, memories: Sequence[Memory], window: int | None, drop: Callable[[tf.Tensor], tf.Tensor]
+) -> Attended:
+    heads, values = queries.shape[1], [memory.keys_values[1] for memory in memories]
+    scores = [
+        _product(queries, keys, heads, transpose=True) + mask.bias(queries.dtype, window)
+        for (keys, *_), mask in memories
+    ]
+    is_joined = len(memories) > 1
+    # Softmax's kernels sum in float32, so no float32 copy is needed.
+    weights = tf.nn.softmax(tf.concat(scores, 3) if is_joined else scores[0])
+    kept = drop(weights)
+    shares = tf.split(kept, [tf.shape(own)[2] for own in values], 3) if is_joined else [kept]
+    return tf.add_n([_product(share, own, heads) for share, own in zip(shares, values, strict=True)]), weights
+
+
 def attend(
     queries: tf.Tensor,
     memories: Sequence[Memory],
@@ -73,16 +110,36 @@ def attend(
     """Queries [B, heads, Q, W] to their mixes of the values, of the same shape.
 
     Several memories act as one. Their scores are joined, which spares a copy of a long prompt's keys.
+    A compiled pass takes the queries in blocks, so that its memory grows with K, and not with Q * K.
     """
-    heads, values = queries.shape[1], [memory.keys_values[1] for memory in memories]
-    scores = [
-        _product(queries, keys, heads, transpose=True) + mask.bias(queries.dtype, window)
-        for (keys, *_), mask in memories
-    ]
-    is_joined = len(memories) > 1
-    # Softmax's kernels sum in float32, so no float32 copy is needed.
-    weights = tf.nn.softmax(tf.concat(scores, 3) if is_joined else scores[0])
-    kept = ctx.dropout(weights, dropout, site)
-    shares = tf.split(kept, [tf.shape(own)[2] for own in values], 3) if is_joined else [kept]
-    mixed = tf.add_n([_product(share, own, heads) for share, own in zip(shares, values, strict=True)])
-    return mixed, weights if with_weights else None
+    has_one_position = all(
+        mask.query_positions is None or mask.query_positions.shape[1] == 1 for _, mask in memories
+    )
+    if with_weights or has_one_position or not runs_in_blocks(ctx):
+        mixed, weights = _attend(
+            queries, memories, window, lambda weights: ctx.dropout(weights, dropout, site)
+        )
+        return mixed, weights if with_weights else None
+    shared = [tensor for keys_values, _ in memories for tensor in keys_values[:2]]
+    shared += [] if (bias := memories[-1].mask.distance_bias) is None else [bias]
+
+    def attend_block(first: tf.Tensor, block: tf.Tensor, *shared: tf.Tensor) -> tf.Tensor:
+        own = [
+            Memory(
+                shared[2 * index : 2 * index + 2],
+                mask.for_block(first, tf.shape(block)[0], None if mask.distance_bias is None else shared[-1]),
+            )
+            for index, (_, mask) in enumerate(memories)
+        ]
+        mixed, _ = _attend(
+            tf.transpose(block, [1, 2, 0, 3]),
+            own,
+            window,
+            lambda weights: ctx.dropout(weights, dropout, site, first),
+        )
+        return tf.transpose(mixed, [2, 0, 1, 3])
+
+    mixed = in_blocks(
+        attend_block, tf.transpose(queries, [2, 0, 1, 3]), shared, _QUERIES_AT_ONCE, queries.dtype
+    )
+    return tf.transpose(mixed, [1, 2, 0, 3]), None

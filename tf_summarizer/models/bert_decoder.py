@@ -89,9 +89,7 @@ class BertDecoder(Network):
         """Float32 logits [N, V] at the flat indices `chosen`, or at all B * Q positions."""
         if chosen is None:
             chosen = tf.range(tf.shape(decoded.states)[0])
-        logits = tf.nn.bias_add(
-            self.head.logits(tf.gather(decoded.states, chosen), ctx), ctx.read(self.output_bias, tf.float32)
-        )
+        logits = self.head.logits(tf.gather(decoded.states, chosen), ctx, self.output_bias)
         if self.pointer is None:
             return logits
         source = reading["ids"]

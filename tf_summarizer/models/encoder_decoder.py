@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_summarizer.models.attention import Attended
-from tf_summarizer.models.layers import Embedding
+from tf_summarizer.models.layers import Embedding, Projection
 from tf_summarizer.models.network import Network
 from tf_summarizer.models.stacks import Cache, DecoderStack, EncoderStack, Reading
 from tf_summarizer.models.weights import Naming
@@ -29,8 +29,8 @@ class EncoderDecoder(Network):
         """With relative positions: a `Mask`'s `distance_bias` for that side's self-attention."""
         return None
 
-    def logits(self, states: tf.Tensor, ctx: Context) -> tf.Tensor:
-        """Decoder states [N, D] to float32 logits [N, V]."""
+    def projection(self, states: tf.Tensor, ctx: Context) -> Projection:
+        """The output layer, for decoder states [N, D]."""
         raise NotImplementedError
 
     def naming(self) -> Naming:
@@ -54,7 +54,7 @@ class EncoderDecoder(Network):
     def forward(self, batch: Mapping[str, tf.Tensor], ctx: Context) -> tf.Tensor:
         target = batch["target"]
         states = self.teacher_force(self.read(batch["source"], ctx), target, ctx)
-        return tf.reshape(self.logits(states, ctx), [tf.shape(target)[0], -1, self.vocabulary])
+        return tf.reshape(self.projection(states, ctx).logits(), [tf.shape(target)[0], -1, self.vocabulary])
 
     def source_attention(self, source: Any, text: Any, refines: bool = False) -> tf.Tensor:
         """Attention [B, T, S] as it wrote the T tokens that follow the start marker of `text`."""
@@ -71,4 +71,4 @@ class EncoderDecoder(Network):
         ids = tf.reshape(tf.gather(history, position, axis=2), [-1, 1])
         states, bias = self.embed(ids, position[None], "decoder", ctx), self.distance_bias("decoder", ctx)
         states, cache = self.decoder.step(states, parents, position, cache, ctx, bias)
-        return self.logits(states, ctx), cache
+        return self.projection(states, ctx).logits(), cache

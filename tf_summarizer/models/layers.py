@@ -1,7 +1,7 @@
 """Basic layers. Each reads its weights through `Context.read`, which casts them to the compute dtype."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -169,6 +169,20 @@ class Norm(Layer):
         return [cast(change * factor, inputs.dtype), *own]
 
 
+class Projection(NamedTuple):
+    """Logits that are not yet multiplied out, so that a loss can take a few tokens at a time."""
+
+    states: tf.Tensor  # [N, D]
+    table: tf.Tensor  # [V, D], unless it is transposed
+    bias: tf.Tensor | None  # float32 [V]
+    is_transposed: bool = False
+
+    def logits(self) -> tf.Tensor:
+        """Float32 [N, V]."""
+        logits = cast(tf.matmul(self.states, self.table, transpose_b=not self.is_transposed), tf.float32)
+        return logits if self.bias is None else tf.nn.bias_add(logits, self.bias)
+
+
 class Embedding(Layer):
     """An embedding table [rows, D] that can also serve as a tied output layer."""
 
@@ -182,11 +196,16 @@ class Embedding(Layer):
         table = ctx.value_of(self.table)
         return cast(tf.gather(table, tf.reshape(tf.maximum(ids, 0), [-1])), ctx.dtype)
 
-    def logits(self, states: tf.Tensor, ctx: Context) -> tf.Tensor:
-        """[N, D] to float32 [N, rows]."""
+    def projection(self, states: tf.Tensor, ctx: Context, bias: keras.Variable | None = None) -> Projection:
+        """As an output layer, for states [N, D]."""
+        offsets = None if bias is None else ctx.read(bias, tf.float32)
         if self.table.name in ctx.transposed_tables:
-            return tf.matmul(states, ctx.transposed_tables[self.table.name])
-        return cast(tf.matmul(states, ctx.read(self.table), transpose_b=True), tf.float32)
+            return Projection(states, ctx.transposed_tables[self.table.name], offsets, is_transposed=True)
+        return Projection(states, ctx.read(self.table), offsets)
+
+    def logits(self, states: tf.Tensor, ctx: Context, bias: keras.Variable | None = None) -> tf.Tensor:
+        """[N, D] to float32 [N, rows]."""
+        return self.projection(states, ctx, bias).logits()
 
 
 class Adapter(Layer):

@@ -7,13 +7,21 @@ import tensorflow as tf
 from tf_summarizer.runtime.context import Context
 
 
-def real_positions(real: tf.Tensor, ctx: Context) -> tf.Tensor:
-    """Flat indices of the true entries of `real` [rows, length], or of all entries under XLA."""
+def real_positions(real: tf.Tensor, ctx: Context, capacity: tf.Tensor | None) -> tf.Tensor:
+    """Flat indices of the true entries of `real` [rows, length].
+
+    Under XLA their number is fixed: those of padding follow, up to the `capacity` or else to the last.
+    """
     everywhere = tf.range(tf.size(real))
-    if ctx.fixed_shapes:
-        return everywhere
     # The first position always stays, so that a batch of padding alone makes no empty tensors.
-    return tf.cast(tf.where(tf.reshape(real, [-1]) | tf.equal(everywhere, 0))[:, 0], tf.int32)
+    real = tf.reshape(real, [-1]) | tf.equal(everywhere, 0)
+    if not ctx.fixed_shapes:
+        return tf.cast(tf.where(real)[:, 0], tf.int32)
+    if capacity is None:
+        return everywhere
+    return tf.math.top_k(
+        tf.where(real, 0, -tf.size(real)) - everywhere, tf.minimum(capacity, tf.size(real))
+    ).indices
 
 
 class Layout:
@@ -46,23 +54,32 @@ class Layout:
 
 
 class _Unpadded(Layout):
-    """The tokens fill only some of the grid. One gather both pads and transposes them."""
+    """The tokens fill only some of the grid. One gather both pads and transposes them.
 
-    def __init__(self, places: tf.Tensor, tokens: tf.Tensor, is_training: bool) -> None:
-        super().__init__(*tf.unstack(tf.shape(tokens)))
-        self._places = places  # [N]: each token's flat place in the grid
-        self._tokens = tokens  # [rows, length]: the token at each place; padding repeats the one before it
-        self._is_training = is_training
+    Padding has no effect on the loss. So each gather's gradient is the opposite gather, and no slow scatter.
+    """
+
+    def __init__(self, places: tf.Tensor, real: tf.Tensor, is_training: bool) -> None:
+        """`places` [N] are the tokens' flat indices in `real` [rows, length]."""
+        super().__init__(*tf.unstack(tf.shape(real)))
+        self._places, self._real, self._is_training = places, real, is_training
+        # The token at each place. Padding repeats the one before it.
+        later = tf.cumsum(tf.cast(tf.reshape(real, [-1])[1:], tf.int32))
+        self._tokens = tf.reshape(tf.pad(later, [[1, 0]]), tf.shape(real))
         self._head_indices: dict[int, tuple[tf.Tensor, tf.Tensor]] = {}
 
     def regrouped(self, rows: tf.Tensor) -> Layout:
-        return _Unpadded(self._places, tf.reshape(self._tokens, [rows, -1]), self._is_training)
+        return _Unpadded(self._places, tf.reshape(self._real, [rows, -1]), self._is_training)
 
     def unpad(self, states: tf.Tensor) -> tf.Tensor:
-        return tf.gather(states, self._places)
+        return self.merge_heads(
+            tf.reshape(states, [self.rows, 1, self.length, states.shape[1]]), 1, states.shape[1]
+        )
 
     def pad(self, states: tf.Tensor, places: tf.Tensor | None = None) -> tf.Tensor:
-        return tf.gather(states, super().pad(tf.reshape(self._tokens, [-1]), places))
+        if places is not None:
+            return tf.gather(states, tf.gather(tf.reshape(self._tokens, [-1]), places))
+        return tf.reshape(self.split_heads(states, 1), [-1, states.shape[1]])
 
     def _indices(self, heads: int) -> tuple[tf.Tensor, tf.Tensor]:
         """Those that split the heads, and those that merge them."""
@@ -74,29 +91,37 @@ class _Unpadded(Layout):
             )
         return self._head_indices[heads]
 
+    def _split(self, states: tf.Tensor, heads: int, width: int) -> tf.Tensor:
+        padded = tf.gather(tf.reshape(states, [-1, width]), self._indices(heads)[0])
+        return tf.ensure_shape(padded, [None, heads, None, width])
+
+    def _merge(self, states: tf.Tensor, heads: int, width: int) -> tf.Tensor:
+        return tf.reshape(
+            tf.gather(tf.reshape(states, [-1, width]), self._indices(heads)[1]), [-1, heads * width]
+        )
+
     def split_heads(self, states: tf.Tensor, heads: int) -> tf.Tensor:
-        width = states.shape[1] // heads
+        sizes = heads, states.shape[1] // heads
 
-        def split(flat: tf.Tensor) -> tf.Tensor:
-            padded = tf.gather(tf.reshape(flat, [-1, width]), self._indices(heads)[0])
-            return tf.ensure_shape(padded, [None, heads, None, width])
-
-        # Padding gets no gradient, so the backward pass can use a gather instead of a slow scatter.
         @tf.custom_gradient
-        def with_gradient(flat: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-            return split(flat), lambda gradient: self.merge_heads(gradient, heads, width)
+        def split(flat: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+            return self._split(flat, *sizes), lambda gradient: self._merge(gradient, *sizes)
 
-        return with_gradient(states) if self._is_training else split(states)
+        return split(states) if self._is_training else self._split(states, *sizes)
 
     def merge_heads(self, states: tf.Tensor, heads: int, width: int) -> tf.Tensor:
-        merged = tf.gather(tf.reshape(states, [-1, width]), self._indices(heads)[1])
-        return tf.reshape(merged, [-1, heads * width])
+        def backward(gradient: tf.Tensor) -> tf.Tensor:
+            return self._split(gradient, heads, width) * tf.cast(self._real[:, None, :, None], gradient.dtype)
+
+        @tf.custom_gradient
+        def merge(grid: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
+            return self._merge(grid, heads, width), backward
+
+        return merge(states) if self._is_training else self._merge(states, heads, width)
 
 
 def layout_of(ids: tf.Tensor, ctx: Context) -> Layout:
     """For ids [rows, length], padded with -1."""
-    if ctx.fixed_shapes:
+    if ctx.fixed_shapes and ctx.capacity(ids) is None:
         return Layout(*tf.unstack(tf.shape(ids)))
-    places = real_positions(ids >= 0, ctx)
-    tokens = tf.searchsorted(places, tf.range(tf.size(ids)), side="right") - 1
-    return _Unpadded(places, tf.reshape(tokens, tf.shape(ids)), ctx.training)
+    return _Unpadded(real_positions(ids >= 0, ctx, ctx.capacity(ids)), ids >= 0, ctx.training)

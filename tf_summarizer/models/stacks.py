@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python.xla import dynamic_update_slice
 
 from tf_summarizer.models.attention import Attended, KeysValues, Mask, Memory
 from tf_summarizer.models.layers import Layer
@@ -189,11 +190,9 @@ class DecoderStack(Stack):
         source_mask = _source_mask(cache["source_mask"] > 0, mask.query_positions)
 
         def write(old: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
-            if not ctx.fixed_shapes:
-                return tf.concat([old, new], 2)
-            return tf.where(
-                tf.equal(slots // beams, position)[:, None], tf.gather(new, slots % beams, axis=2), old
-            )
+            if ctx.fixed_shapes:  # XLA does this in place
+                return dynamic_update_slice(old, new, tf.stack([0, 0, position * beams, 0]))
+            return tf.concat([old, new], 2)
 
         own, layout = [], Layout(rows, beams)
         for block, source, past in zip(self.blocks, cache["source"], cache["own"], strict=True):

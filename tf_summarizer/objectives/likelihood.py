@@ -1,14 +1,19 @@
 """Token-level cross-entropy."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
+from tf_summarizer.models.blockwise import in_blocks, runs_in_blocks
+from tf_summarizer.models.layers import Projection
 from tf_summarizer.models.layout import real_positions
 from tf_summarizer.objectives.outputs import Outputs, TeacherForcing, TokenLogits
 from tf_summarizer.runtime.context import Context
 from tf_summarizer.training.loss import Batch, Term
+
+_LOGITS_AT_ONCE = 2**26
+Measure = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]  # logits [N, V] and labels [N] to a number for each [N]
 
 
 def count_tokens(ids: tf.Tensor) -> tf.Tensor:
@@ -21,7 +26,7 @@ def count_rows(ids: tf.Tensor) -> tf.Tensor:
 
 def real_labels(target: tf.Tensor, ctx: Context) -> tuple[tf.Tensor, tf.Tensor]:
     """For targets [B, T]: the flat indices [N] into [B, T - 1] that have a label, and those labels."""
-    places = real_positions(target[:, 1:] >= 0, ctx)
+    places = real_positions(target[:, 1:] >= 0, ctx, ctx.capacity(target))
     return places, tf.gather(tf.reshape(target[:, 1:], [-1]), places)
 
 
@@ -41,15 +46,40 @@ def is_right(logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
     return tf.cast(best & (labels >= 0), tf.float32)
 
 
-def left_to_right(logits_at: Callable[[tf.Tensor, tf.Tensor, Context], tf.Tensor]) -> TeacherForcing:
+def per_token(
+    measures: Sequence[Measure], logits: tf.Tensor | Projection, labels: tf.Tensor, ctx: Context
+) -> list[tf.Tensor]:
+    """Each measure [N]. A compiled pass multiplies out a `Projection` for a few tokens at a time."""
+    if not (isinstance(logits, Projection) and runs_in_blocks(ctx)):
+        whole = logits.logits() if isinstance(logits, Projection) else logits
+        return [measure(whole, labels) for measure in measures]
+
+    def measure_block(
+        first: tf.Tensor, states: tf.Tensor, table: tf.Tensor, bias: tf.Tensor = None
+    ) -> tf.Tensor:
+        own = tf.gather(labels, tf.minimum(first + tf.range(tf.shape(states)[0]), tf.size(labels) - 1))
+        block = Projection(states, table, bias).logits()
+        return tf.stack([measure(block, own) for measure in measures], 1)
+
+    shared, most = (
+        [each for each in logits[1:3] if each is not None],
+        _LOGITS_AT_ONCE // logits.table.shape[0],
+    )
+    return tf.unstack(in_blocks(measure_block, logits.states, shared, most, tf.float32), axis=1)
+
+
+def left_to_right(
+    logits_at: Callable[[tf.Tensor, tf.Tensor, Context], tf.Tensor | Projection],
+) -> TeacherForcing:
     """Teacher forcing for a causal decoder.
 
     `logits_at` takes the decoder's inputs [B, T] and flat indices [N] into them, and gives logits [N, V].
     """
 
     def predict(texts: tf.Tensor, ctx: Context) -> TokenLogits:
-        places, labels = real_labels(texts, ctx)
-        return TokenLogits(logits_at(texts[:, :-1], places, ctx), labels, places // (tf.shape(texts)[1] - 1))
+        inputs, (places, labels) = texts[:, :-1], real_labels(texts, ctx)
+        ctx = dataclasses.replace(ctx, capacities={**ctx.capacities, inputs.ref(): ctx.capacity(texts)})
+        return TokenLogits(logits_at(inputs, places, ctx), labels, places // (tf.shape(texts)[1] - 1))
 
     return predict
 
@@ -65,14 +95,14 @@ class Likelihood:
 
     def __call__(self, batch: Batch, outputs: Outputs, ctx: Context) -> dict[str, Term]:
         logits, labels, _, weights = outputs[self.output](batch["target"], ctx)
-
-        def term(values: tf.Tensor, weight: float | None) -> Term:
-            return Term(tf.reduce_sum(weights * values), "target_tokens", weight)
-
-        terms = {
-            "nll": term(token_nll(logits, labels), self.loss_weight * (1 - self.smoothing)),
-            "accuracy": term(is_right(logits, labels), None),
+        parts: dict[str, tuple[Measure, float | None]] = {
+            "nll": (token_nll, self.loss_weight * (1 - self.smoothing)),
+            "accuracy": (is_right, None),
         }
         if self.smoothing:
-            terms["smoothing"] = term(uniform_nll(logits, labels), self.loss_weight * self.smoothing)
-        return {self.prefix + name: value for name, value in terms.items()}
+            parts["smoothing"] = (uniform_nll, self.loss_weight * self.smoothing)
+        measured = per_token([measure for measure, _ in parts.values()], logits, labels, ctx)
+        return {
+            self.prefix + name: Term(tf.reduce_sum(weights * values), "target_tokens", weight)
+            for (name, (_, weight)), values in zip(parts.items(), measured, strict=True)
+        }

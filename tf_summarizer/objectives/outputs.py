@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import tensorflow as tf
 
+from tf_summarizer.models.layers import Projection
 from tf_summarizer.runtime.context import Context
 from tf_summarizer.training.loss import Batch, Term
 
@@ -22,7 +23,7 @@ class HostObjective(Protocol):
 class TokenLogits(NamedTuple):
     """A decoder's predictions at N positions of a batch of texts."""
 
-    logits: tf.Tensor  # [N, V], float32
+    logits: tf.Tensor | Projection  # [N, V], float32
     labels: tf.Tensor  # [N]: the tokens that the texts have there, or -1
     rows: tf.Tensor  # [N]: which text each is from
     weights: tf.Tensor | float = 1.0  # [N]: above 1 where a sampled position stands for several

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_summarizer.data.batching import chunks
-from tf_summarizer.objectives.likelihood import token_nll
+from tf_summarizer.objectives.likelihood import per_token, token_nll
 from tf_summarizer.objectives.outputs import Outputs
 from tf_summarizer.runtime.context import Context
 from tf_summarizer.training.loss import Batch, Term
@@ -52,6 +52,10 @@ class SelfCritical:
             rewards[rows] = np.stack([self.reward(ids, arrays["target"][rows]) for ids in texts], 1)
         return {f"{self.prefix}samples": samples, f"{self.prefix}rewards": rewards}
 
+    def _nll(self, logits: tf.Tensor, labels: tf.Tensor) -> tf.Tensor:
+        """The gradient is unbiased only under the distribution that the samples came from."""
+        return token_nll(logits if self.temperature == 1 else logits / self.temperature, labels)
+
     def __call__(self, batch: Batch, outputs: Outputs, ctx: Context) -> dict[str, Term]:
         rewards, losses = batch[f"{self.prefix}rewards"], []
         gaps = rewards[:, :, None] - rewards[:, None]  # exactly zero where texts tie
@@ -60,8 +64,7 @@ class SelfCritical:
             # The first has no number, so that a run saved with one sample resumes with the same dropout.
             logits, labels, rows, weights = outputs[self.output](texts, ctx.fork(f"sample{number or ''}"))
             advantage = tf.gather(advantages[:, number], rows)
-            # The gradient is unbiased only under the distribution that the samples came from.
-            nll = token_nll(logits if self.temperature == 1 else logits / self.temperature, labels)
+            (nll,) = per_token([self._nll], logits, labels, ctx)
             losses.append(tf.reduce_sum(advantage * (weights * nll)))
         terms = {
             "policy": Term(tf.add_n(losses) / self.samples, "target_tokens", self.loss_weight),

@@ -30,6 +30,7 @@ class Context:
     dtype: tf.DType = tf.float32
     recompute: bool = False  # gradient checkpointing
     fixed_shapes: bool = False  # under XLA, no shape may depend on the data
+    capacities: Mapping[Any, tf.Tensor] = dataclasses.field(default_factory=dict)  # see `capacity`
     scope: str = ""  # tells apart the dropout masks of two uses of one layer
     total_steps: int = 1
     # Added to weights, by name, as they are read. Meta-learning uses it, as `assign` has no gradient.
@@ -49,6 +50,10 @@ class Context:
         )
         return tf.add_n([values, self.offsets[name]]) if name in self.offsets else values
 
+    def capacity(self, ids: tf.Tensor) -> tf.Tensor | None:
+        """Under XLA, the most real tokens that these very ids can have, if the trainer knows that."""
+        return self.capacities.get(ids.ref())
+
     def read(self, variable: Any, dtype: tf.DType | None = None) -> tf.Tensor:
         """`value_of`, cast to `dtype` or else to this pass's compute dtype."""
         return cast(self.value_of(variable), dtype or self.dtype)
@@ -61,8 +66,8 @@ class Context:
         """A context for layers that do not train."""
         return dataclasses.replace(self, training=False, recompute=False)
 
-    def dropout(self, values: tf.Tensor, rate: float, site: str) -> tf.Tensor:
-        """Dropout whose mask depends only on the seed and `site`."""
+    def dropout(self, values: tf.Tensor, rate: float, site: str, block: tf.Tensor | None = None) -> tf.Tensor:
+        """Dropout whose mask depends only on the seed, the `site` and the number of any `block` there."""
         if not self.training or not round(rate * 2**16):
             return values
         # Eight random bits for each value cost a quarter as much as a random float. Some rates need sixteen.
@@ -70,6 +75,8 @@ class Context:
         levels, size = 2 ** (8 * kind.size), tf.size(values)
         dropped = min(round(rate * levels), levels - 1)
         seed = self.seed + tf.constant([0, zlib.crc32(f"{self.scope}/{site}".encode())], tf.int64)
+        if block is not None:
+            seed += tf.cast(tf.stack([0, block]), tf.int64)
         words = tf.random.stateless_uniform(
             [size // (4 // kind.size) + 1], seed, None, None, tf.int32, alg="philox"
         )
@@ -90,12 +97,16 @@ class Context:
 
 def uniform_by_row(seeds: tf.Tensor, width: tf.Tensor | int, stream: int = 0) -> tf.Tensor:
     """Uniform draws [B, width], where row b depends only on `seeds[b]` and `stream`, not on its batch."""
-    with on_host():
-        return tf.map_fn(
-            lambda seed: tf.random.stateless_uniform([width], tf.stack([seed, stream]), alg="philox"),
-            seeds,
-            fn_output_signature=tf.float32,
+
+    def draw(seed: tf.Tensor) -> tf.Tensor:
+        # XLA draws the same integers as TensorFlow's kernel does, but makes its floats from other bits.
+        words = tf.random.stateless_uniform(
+            [width], tf.stack([seed, stream]), None, None, tf.int32, alg="philox"
         )
+        return tf.cast(tf.bitwise.bitwise_and(words, 2**23 - 1), tf.float32) * 2.0**-23
+
+    with on_host():
+        return tf.map_fn(draw, seeds, fn_output_signature=tf.float32)
 
 
 def normal_by_row(seeds: tf.Tensor, width: int, stream: int) -> tf.Tensor:

@@ -79,3 +79,8 @@ def compute_dtype(precision: str) -> tf.DType:
 def unscaled_dtype(precision: str) -> tf.DType:
     """For a run's passes outside its step. Nothing there would catch an overflow of float16."""
     return tf.float32 if precision == "float16" else compute_dtype(precision)
+
+
+def uses_xla(setting: bool | None) -> bool:
+    """Unset, `train.xla` and `decode.xla` are on for a GPU. On a CPU, XLA is slower."""
+    return has_gpu() if setting is None else setting

@@ -14,6 +14,7 @@ from tf_summarizer.runtime.placement import has_gpu
 
 log = logging.getLogger("tf_summarizer")
 _PACK_BYTES = 32 * 2**20  # one pack would be a second copy of all gradients, and wait for the last of them
+_HOSTS = 2**30  # a key for the collective ops between the workers' CPUs, far from any of the strategy's
 _TRAINING_ROLES = ("chief", "worker")
 
 
@@ -89,7 +90,7 @@ class Devices:
         each = self.replicas // self.workers
         self.local_replicas = range(worker * each, (worker + 1) * each)
         self.is_chief = worker == 0
-        self._gather = tf.function(self._gather_in_graph, autograph=False)
+        self._worker = worker
 
     def summed(self, values: Any) -> Any:
         """Inside a replica: each tensor's sum over all replicas."""
@@ -97,14 +98,22 @@ class Devices:
             return values
         return tf.distribute.get_replica_context().all_reduce("sum", values, _communication())
 
-    def _gather_in_graph(self, values: tf.Tensor) -> tf.Tensor:
-        return self.strategy.gather(self.strategy.run(tf.identity, (values[None],)), 0)
-
     def exchange(self, values: Sequence[int]) -> list[list[int]]:
-        """All-gather `values` from every replica, the chief's first. It blocks until all workers call it."""
+        """All-gather `values` from every worker, the chief's first. It blocks until all of them call it.
+
+        It runs between the CPUs, so that it does not wait for the work that a GPU has queued.
+        """
         if self.workers == 1:
             return [list(values)]
-        return self._gather(tf.constant(values, tf.int64)).numpy().tolist()
+        with tf.device("/CPU:0"):
+            rows = tf.raw_ops.CollectiveGatherV2(
+                input=tf.constant([[self._worker, *values]], tf.int64),
+                group_size=self.workers,
+                group_key=_HOSTS,
+                instance_key=_HOSTS + len(values),
+                ordering_token=[],
+            )
+        return [own for _, *own in sorted(rows.numpy().tolist())]
 
 
 def announce(devices: Devices, precision: str) -> None:

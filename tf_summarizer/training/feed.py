@@ -1,5 +1,6 @@
 """The input pipeline: the batches for each training step."""
 
+import dataclasses
 import itertools
 import zlib
 from collections.abc import Iterator, Sequence
@@ -9,11 +10,15 @@ import numpy as np
 import tensorflow as tf
 
 from tf_summarizer.config import Train
-from tf_summarizer.data.batching import MicroBatcher
-from tf_summarizer.data.cache import Example
+from tf_summarizer.data.batching import MicroBatcher, field_lengths
+from tf_summarizer.data.cache import CachedExamples, Example
 from tf_summarizer.data.order import Order
+from tf_summarizer.data.shapes import Shapes
+from tf_summarizer.runtime.hardware import uses_xla
 from tf_summarizer.training.devices import Devices
 from tf_summarizer.training.step import ReplicaBatch, signature_of
+
+_SAMPLED_MICRO_BATCHES, _SAMPLED_EPOCHS = 256, 4  # to choose the compiled shapes by, at most
 
 
 @runtime_checkable
@@ -26,6 +31,12 @@ class ByEpoch(Protocol):
 def update_size(train: Train, devices: Devices) -> int:
     """The effective batch: examples in one update."""
     return train.update_size(devices.replicas)
+
+
+def _longest(store: Sequence[Example]) -> dict[str, int]:
+    if isinstance(store, CachedExamples):
+        return store.longest()
+    return dict(zip(store[0], field_lengths(store, store[0]).max(0).tolist(), strict=True))
 
 
 class Feed:
@@ -41,8 +52,10 @@ class Feed:
     ) -> None:
         self._stores, self._seed, self._devices = stores, train.seed, devices
         self.order = Order(lengths, update_size(train, devices), train.seed, train.group_by_length)
-        self._batcher = MicroBatcher(rows_at_once or train.batch_size, train.max_batch_tokens, train.xla)
+        self._batcher = MicroBatcher(rows_at_once or train.batch_size, train.max_batch_tokens)
         self._like = self._example(0)
+        if uses_xla(train.xla):
+            self._batcher = dataclasses.replace(self._batcher, shapes=self._shapes())
 
     def _example(self, index: int, epoch: int = 0) -> Example:
         parts = [
@@ -50,18 +63,33 @@ class Feed:
         ]
         return {name: values for part in parts for name, values in part.items()}
 
-    def replica_batches(self, step: int) -> tuple[ReplicaBatch, ...]:
-        """The local replicas' batches for `step`, counted from 0. Other machines' examples are not read."""
-        indices = self.order.examples(step)
+    def _shares(self, step: int) -> Iterator[tuple[list[int], list[Example]]]:
+        """Each local replica's indices and examples. Other machines' examples are not read."""
+        indices, epoch = self.order.examples(step), step // self.order.steps_per_epoch
         indices = indices[np.argsort(-self.order.lengths[indices], kind="stable")]
-        batches, epoch = [], step // self.order.steps_per_epoch
         for replica in self._devices.local_replicas:
             # Round-robin over examples sorted by length, so that replicas get similar amounts of work.
             own = indices[replica :: self._devices.replicas].tolist()
-            seeds = [zlib.crc32(f"{self._seed} {step} {index}".encode()) >> 1 for index in own]
-            batches.append(
-                self._batcher.collate([self._example(index, epoch) for index in own], seeds, self._like)
-            )
+            yield own, [self._example(index, epoch) for index in own]
+
+    def _shapes(self) -> Shapes:
+        """They follow from the run's first updates, so a resumed run has the same ones."""
+        micro_batches = (
+            field_lengths([examples[index] for index in indices], self._like)
+            for step in range(_SAMPLED_EPOCHS * self.order.steps_per_epoch)
+            for _, examples in self._shares(step)
+            for indices in self._batcher.cut(examples)
+        )
+        longest = {name: length for store in self._stores for name, length in _longest(store).items()}
+        ids = [name for name, values in self._like.items() if values.dtype == np.int32 and values.ndim == 1]
+        return Shapes(list(itertools.islice(micro_batches, _SAMPLED_MICRO_BATCHES)), longest, ids)
+
+    def replica_batches(self, step: int) -> tuple[ReplicaBatch, ...]:
+        """The local replicas' batches for `step`, counted from 0."""
+        batches = []
+        for indices, examples in self._shares(step):
+            seeds = [zlib.crc32(f"{self._seed} {step} {index}".encode()) >> 1 for index in indices]
+            batches.append(self._batcher.collate(examples, seeds, self._like))
         return tuple(batches)
 
     def from_step(self, first: int) -> Iterator[tuple[ReplicaBatch, ...]]:

@@ -13,6 +13,11 @@ from tf_summarizer.errors import InputError
 Groups = Mapping[str, Mapping[str, keras.Variable]]  # each group's weights, by their keys in checkpoints
 
 
+def assign(variable: tf.Variable, value: tf.Tensor) -> tf.Operation:
+    """Set this replica's own copy. The variable's own method would first wait for all the others."""
+    return tf.raw_ops.AssignVariableOp(resource=variable.handle, value=value)
+
+
 @dataclass(frozen=True)
 class GroupSettings:
     learning_rate: float
@@ -77,10 +82,16 @@ class AdamW:
     def rates(self, update: int) -> dict[str, float]:
         return {name: settings.rate(update, self.total_steps) for name, settings in self.settings.items()}
 
-    def apply(self, gradients: Sequence[tf.Tensor], rates: Mapping[str, tf.Tensor]) -> None:
-        """Update this replica's own copy. All replicas hold the same gradients, so the copies stay equal."""
-        count = tf.cast(self.updates + 1, tf.float64)
-        shared = {}
+    def apply(
+        self, gradients: Sequence[tf.Tensor], rates: Mapping[str, tf.Tensor], is_wanted: tf.Tensor
+    ) -> None:
+        """Update this replica's own copy. All replicas hold the same gradients, so the copies stay equal.
+
+        Unless it `is_wanted`, the gradients must be zero, and nothing changes: the rates are then 0 and the
+        betas 1. A branch would make the host wait for a GPU.
+        """
+        count, shared = tf.cast(self.updates + 1, tf.float64), {}
+        rates = {group: tf.where(is_wanted, rate, 0.0) for group, rate in rates.items()}
         for group, settings in self.settings.items():
             first, second = (
                 tf.constant(beta, tf.float64) ** count for beta in (settings.beta1, settings.beta2)
@@ -89,8 +100,8 @@ class AdamW:
                 "beta1_power": tf.cast(first, tf.float32),
                 "beta2_power": tf.cast(second, tf.float32),
                 "lr": rates[group],
-                "beta1": tf.constant(settings.beta1),
-                "beta2": tf.constant(settings.beta2),
+                "beta1": tf.where(is_wanted, float(settings.beta1), 1.0),
+                "beta2": tf.where(is_wanted, float(settings.beta2), 1.0),
                 # The kernel adds epsilon before its bias correction, and the paper adds it after.
                 "epsilon": tf.cast(settings.epsilon * tf.sqrt(1 - second), tf.float32),
             }
@@ -105,10 +116,11 @@ class AdamW:
             tf.raw_ops.ResourceApplyAdam(
                 var=weight.handle, m=mean.handle, v=square.handle, grad=gradient, **shared[group]
             )
+        assign(self.updates, self.updates + tf.cast(is_wanted, tf.int64))
 
     def _pull_back(self, weight: tf.Variable, start: tf.Variable, rate: tf.Tensor) -> None:
         """The start is noted at the first update, since weights are loaded after the optimizer is made."""
         noted = tf.where(tf.equal(self.updates, 0), weight, start)
-        tf.raw_ops.AssignVariableOp(resource=start.handle, value=noted)
+        assign(start, noted)
         share = tf.minimum(rate * self._pull, 1.0)
         tf.raw_ops.AssignSubVariableOp(resource=weight.handle, value=(weight - noted) * share)

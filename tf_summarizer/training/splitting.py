@@ -15,5 +15,8 @@ def halved(batch: Mapping[str, Any]) -> dict[str, Any]:
     old = np.asarray(batch["starts"])
     starts = np.union1d(old, (old[:-1] + old[1:]) // 2)
     came_from = np.searchsorted(old, starts[:-1], side="right") - 1
-    widths = {name: np.asarray(own)[came_from] for name, own in batch["widths"].items()}
-    return {**batch, "starts": starts, "widths": widths}
+    sizes = {
+        kind: {name: np.asarray(own)[came_from] for name, own in batch[kind].items()}
+        for kind in ("widths", "capacities")
+    }
+    return {**batch, **sizes, "starts": starts}

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,13 @@ import tensorflow as tf
 
 from tf_summarizer.config import Train
 from tf_summarizer.runtime.context import Context
-from tf_summarizer.runtime.hardware import compute_dtype
+from tf_summarizer.runtime.hardware import compute_dtype, uses_xla
 from tf_summarizer.runtime.memory import is_out_of_memory
 from tf_summarizer.runtime.placement import has_gpu, integers_on_host
 from tf_summarizer.runtime.startup import without_collection
 from tf_summarizer.training.devices import Devices
 from tf_summarizer.training.loss import Batch, Loss
-from tf_summarizer.training.optimizer import AdamW, Groups
+from tf_summarizer.training.optimizer import AdamW, Groups, assign
 from tf_summarizer.training.splitting import halved, largest_micro_batch
 from tf_summarizer.training.spreading import on_replicas
 
@@ -62,21 +62,30 @@ class TrainStep:
 
     It returns the update's `loss`, each term's mean, `tokens`, `gradient_norm` and `finite`. They are
     tensors, so that a GPU need not wait for the host.
+
+    With XLA, an update is two programs: one adds a micro-batch's gradient to the replica's totals, and one
+    clips and applies them. Between the two is the sum over replicas, which XLA cannot compile.
     """
 
     def __init__(self, loss: Loss, groups: Groups, train: Train, devices: Devices, total_steps: int) -> None:
         self._loss, self._train, self._devices = loss, train, devices
-        self._dtype = compute_dtype(train.precision)
+        self._dtype, self._is_compiled = compute_dtype(train.precision), uses_xla(train.xla)
         with devices.strategy.scope():
             self.optimizer = AdamW(groups, train, total_steps)
             self._scale = tf.Variable(_FIRST_SCALE, trainable=False)
             self._steps_at_scale = tf.Variable(0, dtype=tf.int64, trainable=False)
             self._last_applied = tf.Variable(-1, dtype=tf.int64, trainable=False)
+            # XLA adds to a variable in place, but would make a new copy of a tensor.
+            weights = self.optimizer.weights.values() if self._is_compiled else ()
+            self._totals = [tf.Variable(tf.zeros(weight.shape), trainable=False) for weight in weights]
         self.function: Any = None
         self._halvings = 0  # of each micro-batch, since memory ran out
-        self._gradients = self._micro_gradients
-        if train.xla:
-            self._gradients = tf.function(self._micro_gradients, jit_compile=True, autograph=False)
+        self._has_host_inputs = True  # until the first update shows otherwise
+        self.micro_step: Callable[..., tuple[list[tf.Tensor], Sums]] = self._maybe_compiled(self._micro_step)
+        self.apply_step: Callable[..., Sums] = self._maybe_compiled(self._apply_step)
+
+    def _maybe_compiled(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        return tf.function(function, jit_compile=True, autograph=False) if self._is_compiled else function
 
     def variables(self) -> dict[str, tf.Variable]:
         """The optimizer's and the loss scaler's state, by checkpoint key."""
@@ -89,13 +98,7 @@ class TrainStep:
 
     def __call__(self, batches: Sequence[ReplicaBatch], step: int) -> Sums:
         rates = {name: np.float32(rate) for name, rate in self.optimizer.rates(step + 1).items()}
-        with_extras = on_replicas(
-            lambda batch: batch | {"extra": self._loss.host_inputs(batch["fields"])},
-            batches,
-            self._train.replicas,
-            1,
-        )
-        batches = [batch for _, batch in with_extras]
+        batches = self._with_host_inputs(batches)
         for _ in range(self._halvings):
             batches = list(map(halved, batches))
         while True:
@@ -113,6 +116,16 @@ class TrainStep:
                 largest_micro_batch(batches),
             )
 
+    def _with_host_inputs(self, batches: Sequence[ReplicaBatch]) -> list[ReplicaBatch]:
+        if not self._has_host_inputs:
+            return [batch | {"extra": {}} for batch in batches]
+        found = on_replicas(
+            lambda batch: self._loss.host_inputs(batch["fields"]), batches, self._train.replicas, 1
+        )
+        batches = [batch | {"extra": extra} for batch, extra in found]
+        self._has_host_inputs = bool(batches[0]["extra"])
+        return batches
+
     def _may_split(self, batches: Sequence[ReplicaBatch], step: int) -> bool:
         """Other workers would be left waiting, and smaller micro-batches draw other dropout masks."""
         if self._devices.workers > 1 or self._train.deterministic or largest_micro_batch(batches) == 1:
@@ -124,7 +137,13 @@ class TrainStep:
         """Whether a replica can have more than one micro-batch."""
         train, replicas = self._train, self._devices.replicas
         accumulates = train.update_size(replicas) > train.batch_size * replicas
-        return bool(accumulates or train.max_batch_tokens or self._loss.rows_at_once or self._halvings)
+        return bool(
+            accumulates
+            or train.max_batch_tokens
+            or self._loss.rows_at_once
+            or self._halvings
+            or self._is_compiled
+        )
 
     def _run(self, batches: Sequence[ReplicaBatch], step: int, rates: Mapping[str, np.float32]) -> Sums:
         arguments = (tuple(batches), np.int64(step), rates)
@@ -146,15 +165,7 @@ class TrainStep:
             )
         )
         replica_update = tf.autograph.experimental.do_not_convert(self._replica_update)
-        sums = strategy.experimental_local_results(strategy.run(replica_update, (*own, step, rates)))[0]
-        finite = sums["finite"]
-        self.optimizer.updates.assign_add(tf.cast(finite, tf.int64))
-        if self._dtype == tf.float16:
-            streak = tf.where(finite, self._steps_at_scale + 1, tf.constant(0, tf.int64))
-            grow = streak >= _SCALE_GROWTH_INTERVAL
-            self._scale.assign(tf.maximum(self._scale * tf.where(finite, tf.where(grow, 2.0, 1.0), 0.5), 1.0))
-            self._steps_at_scale.assign(tf.where(grow, tf.constant(0, tf.int64), streak))
-        return sums
+        return strategy.experimental_local_results(strategy.run(replica_update, (*own, step, rates)))[0]
 
     def _replica_update(
         self, replica_batch: ReplicaBatch, replica: tf.Tensor, step: tf.Tensor, rates: Mapping[str, tf.Tensor]
@@ -166,17 +177,12 @@ class TrainStep:
         ]
         replica_batch = replica_batch | {"fields": replica_batch["fields"] | replica_batch["extra"]}
         counts = self._devices.summed(self._loss.counts(replica_batch["fields"]))
-        scale = tf.convert_to_tensor(self._scale) if self._dtype == tf.float16 else tf.constant(1.0)
 
         def micro(index: tf.Tensor) -> tuple[list[tf.Tensor], Sums]:
-            seed = tf.stack(
-                [(self._train.seed << 32) + step, (replica * 2**16 + tf.cast(index, tf.int64)) * 2**32]
-            )
-            ctx = dataclasses.replace(self._context(step, seed), recompute=False, fixed_shapes=False)
             with integers_on_host():
-                batch = self._loss.prepare(_micro_batch(replica_batch, index), ctx)
-            with integers_on_host(self._train.xla):
-                return self._gradients(batch, counts, step, seed, scale)
+                batch = _micro_batch(replica_batch, index)
+                capacities = {name: own[index] for name, own in replica_batch["capacities"].items()}
+            return self.micro_step(batch, capacities, counts, step, replica, index)
 
         if not self._is_split():
             gradients, sums = micro(tf.constant(0))
@@ -184,37 +190,15 @@ class TrainStep:
             gradients, sums = self._accumulate(micro, tf.size(replica_batch["starts"]) - 1)
         sums["tokens"] = tf.add_n([tf.reduce_sum(tf.cast(field >= 0, tf.float32)) for field in ids])
         gradients, sums = self._devices.summed((gradients, sums))
-
-        norm = tf.linalg.global_norm(gradients) / scale
-        finite = tf.math.is_finite(norm) & tf.math.is_finite(sums["loss"])
-        limit = self._train.clip_norm
-        clip_factor = 1.0 if limit is None else limit / tf.maximum(norm, limit)
-        unscale = 1 / scale  # exact, as the scale is a power of two
-        factor = clip_factor * unscale
-
-        def apply() -> None:
-            # If memory runs out after this mark, weights may have moved, so the update is not tried again.
-            mark = tf.raw_ops.AssignVariableOp(resource=self._last_applied.handle, value=step)
-            with tf.control_dependencies([mark]):
-                marked = tf.identity(factor)
-                self.optimizer.apply([gradient * marked for gradient in gradients], rates)
-
-        tf.cond(finite, apply, lambda: None)
-        return sums | {"gradient_norm": norm, "finite": finite}
-
-    def _context(self, step: tf.Tensor, seed: tf.Tensor) -> Context:
-        return Context(
-            training=True,
-            step=step,
-            seed=seed,
-            dtype=self._dtype,
-            recompute=self._train.gradient_checkpointing,
-            fixed_shapes=self._train.xla,
-            total_steps=self.optimizer.total_steps,
-        )
+        # If memory runs out after this mark, weights may have moved, so the update is not tried again.
+        with tf.control_dependencies(gradients):
+            mark = assign(self._last_applied, step)
+        with tf.control_dependencies([mark]):
+            loss = tf.identity(sums["loss"])
+        return sums | self.apply_step(gradients, loss, rates)
 
     def _accumulate(self, micro: Any, count: tf.Tensor) -> tuple[list[tf.Tensor], Sums]:
-        """Sum gradients over micro-batches. The buffers are loop tensors, so they stay on this replica."""
+        """Sum gradients over micro-batches: in `_totals` under XLA, and otherwise in the loop's tensors."""
         names: list[str] = []
 
         def add(index: tf.Tensor, buffers: list[tf.Tensor], rows: tf.TensorArray) -> tuple:
@@ -224,23 +208,57 @@ class TrainStep:
                 tf.ensure_shape(buffer + new, buffer.shape)
                 for buffer, new in zip(buffers, gradients, strict=True)
             ]
-            # Finish this backward pass before the next forward pass starts, so they never hold memory at
-            # once.
+            # One micro-batch's backward pass ends before the next one starts, or both would hold memory.
             with tf.control_dependencies(buffers):
                 return index + 1, buffers, rows.write(index, tf.stack(list(sums.values())))
 
+        weights = () if self._is_compiled else self.optimizer.weights.values()
         start = (
             tf.constant(0),
-            [tf.zeros(weight.shape) for weight in self.optimizer.weights.values()],
+            [tf.zeros(each.shape) for each in weights],
             tf.TensorArray(tf.float32, count),
         )
         _, buffers, rows = tf.while_loop(lambda index, *_: index < count, add, start, parallel_iterations=1)
-        return buffers, dict(zip(names, tf.unstack(tf.reduce_sum(rows.stack(), 0), len(names)), strict=True))
+        sums = dict(zip(names, tf.unstack(tf.reduce_sum(rows.stack(), 0), len(names)), strict=True))
+        return buffers or [tf.convert_to_tensor(total) for total in self._totals], sums
 
-    def _micro_gradients(
-        self, batch: Batch, counts: Sums, step: tf.Tensor, seed: tf.Tensor, scale: tf.Tensor
+    def _loss_scale(self) -> tf.Tensor:
+        return tf.convert_to_tensor(self._scale) if self._dtype == tf.float16 else tf.constant(1.0)
+
+    def _micro_step(
+        self,
+        batch: Batch,
+        capacities: Mapping[str, tf.Tensor],
+        counts: Sums,
+        step: tf.Tensor,
+        replica: tf.Tensor,
+        index: tf.Tensor,
     ) -> tuple[list[tf.Tensor], Sums]:
-        ctx, weights = self._context(step, seed), self.optimizer.weights
+        """A micro-batch's gradients, and its share of each term. Under XLA, the gradients go to `_totals`."""
+        seed = tf.stack(
+            [(self._train.seed << 32) + step, (replica * 2**16 + tf.cast(index, tf.int64)) * 2**32]
+        )
+        ctx = Context(
+            training=True,
+            step=step,
+            seed=seed,
+            dtype=self._dtype,
+            fixed_shapes=self._is_compiled,
+            capacities={batch[name].ref(): capacity for name, capacity in capacities.items()},
+            total_steps=self.optimizer.total_steps,
+        )
+        with integers_on_host(self._is_compiled):
+            batch = self._loss.prepare(batch, ctx)
+            ctx = dataclasses.replace(ctx, recompute=self._train.gradient_checkpointing)
+            gradients, sums = self._gradients(batch, counts, ctx)
+        if not self._is_compiled:
+            return gradients, sums
+        for total, gradient in zip(self._totals, gradients, strict=True):
+            assign(total, tf.where(index > 0, total, 0.0) + gradient)
+        return [], sums
+
+    def _gradients(self, batch: Batch, counts: Sums, ctx: Context) -> tuple[list[tf.Tensor], Sums]:
+        weights = self.optimizer.weights
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(list(weights.values()))
             terms = self._loss.losses(batch, ctx)
@@ -250,9 +268,26 @@ class TrainStep:
             loss = tf.add_n(
                 [term.weight * means[name] for name, term in terms.items() if term.weight is not None]
             )
-            scaled = loss * scale
+            scaled = loss * self._loss_scale()
         gradients = tape.gradient(scaled, list(weights.values()))
         unused = [name for name, gradient in zip(weights, gradients, strict=True) if gradient is None]
         if unused:
             raise RuntimeError(f"These weights are meant to train but get no gradient: {', '.join(unused)}")
         return [tf.convert_to_tensor(gradient) for gradient in gradients], means | {"loss": loss}
+
+    def _apply_step(
+        self, gradients: list[tf.Tensor], loss: tf.Tensor, rates: Mapping[str, tf.Tensor]
+    ) -> Sums:
+        """Clip the whole update's gradients and apply them, unless they or its `loss` are not finite."""
+        scale, limit = self._loss_scale(), self._train.clip_norm
+        norm = tf.linalg.global_norm(gradients) / scale
+        finite = tf.math.is_finite(norm) & tf.math.is_finite(loss)
+        clip_factor = 1.0 if limit is None else limit / tf.maximum(norm, limit)
+        factor = tf.where(finite, clip_factor * (1 / scale), 0.0)  # exact, as the scale is a power of two
+        self.optimizer.apply([tf.math.multiply_no_nan(each, factor) for each in gradients], rates, finite)
+        if self._dtype == tf.float16:
+            streak = (self._steps_at_scale + 1) * tf.cast(finite, tf.int64)
+            growth = tf.where(streak >= _SCALE_GROWTH_INTERVAL, 2.0, 1.0)
+            assign(self._scale, tf.maximum(scale * tf.where(finite, growth, 0.5), 1.0))
+            assign(self._steps_at_scale, streak % _SCALE_GROWTH_INTERVAL)
+        return {"gradient_norm": norm, "finite": finite}

@@ -46,7 +46,7 @@ class LanguageModel(Network):
     def forward(self, batch: Mapping[str, tf.Tensor], ctx: Context) -> tf.Tensor:
         states = self.teacher_force(self.read(batch["source"], ctx), batch["target"], ctx)
         return tf.reshape(
-            self.decoder.logits(states, ctx), [tf.shape(batch["target"])[0], -1, self.vocabulary]
+            self.decoder.projection(states, ctx).logits(), [tf.shape(batch["target"])[0], -1, self.vocabulary]
         )
 
     def start(self, source: tf.Tensor, beams: int, slots: int, ctx: Context) -> Cache:
@@ -59,7 +59,7 @@ class LanguageModel(Network):
         ids = tf.where(position > 0, tf.gather(history, position, axis=2), cache["last_token"])
         states, ctx = self.decoder.embed(ids, cache["last_position"] + position, ctx)
         states, cache = self.decoder.stack.step(states, parents, position, cache, ctx)
-        return self.decoder.logits(states, ctx), cache
+        return self.decoder.projection(states, ctx).logits(), cache
 
     def naming(self) -> Naming:
         return self.decoder.naming()

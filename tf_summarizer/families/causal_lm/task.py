@@ -11,6 +11,7 @@ from tf_summarizer.data.reading import Record
 from tf_summarizer.families.causal_lm.model import LanguageModel
 from tf_summarizer.families.generation import GeneratingTask
 from tf_summarizer.families.task import with_adapters
+from tf_summarizer.models.layers import Projection
 from tf_summarizer.objectives.likelihood import left_to_right
 from tf_summarizer.objectives.outputs import Outputs
 from tf_summarizer.pretrained.description import Pretrained
@@ -33,7 +34,7 @@ class CausalLMTask(GeneratingTask[CausalLM, LanguageModel]):
     def forward(self, batch: Batch, ctx: Context) -> Outputs:
         model, reading = self.model, self.model.read(batch["source"], ctx)
 
-        def logits_at(inputs: tf.Tensor, places: tf.Tensor, ctx: Context) -> tf.Tensor:
-            return model.decoder.logits(tf.gather(model.teacher_force(reading, inputs, ctx), places), ctx)
+        def logits_at(inputs: tf.Tensor, places: tf.Tensor, ctx: Context) -> Projection:
+            return model.decoder.projection(tf.gather(model.teacher_force(reading, inputs, ctx), places), ctx)
 
         return {"decoder": left_to_right(logits_at)}

@@ -9,6 +9,7 @@ from tf_summarizer.families.generation import GeneratingTask
 from tf_summarizer.families.task import with_adapters
 from tf_summarizer.models.backbones import backbone_class
 from tf_summarizer.models.encoder_decoder import EncoderDecoder
+from tf_summarizer.models.layers import Projection
 from tf_summarizer.objectives.likelihood import left_to_right
 from tf_summarizer.objectives.outputs import Outputs
 from tf_summarizer.pretrained.description import Pretrained
@@ -27,7 +28,7 @@ class Seq2SeqTask(GeneratingTask[Seq2Seq, EncoderDecoder]):
     def forward(self, batch: Batch, ctx: Context) -> Outputs:
         model, reading = self.model, self.model.read(batch["source"], ctx)
 
-        def logits_at(inputs: tf.Tensor, places: tf.Tensor, ctx: Context) -> tf.Tensor:
-            return model.logits(tf.gather(model.teacher_force(reading, inputs, ctx), places), ctx)
+        def logits_at(inputs: tf.Tensor, places: tf.Tensor, ctx: Context) -> Projection:
+            return model.projection(tf.gather(model.teacher_force(reading, inputs, ctx), places), ctx)
 
         return {"decoder": left_to_right(logits_at)}

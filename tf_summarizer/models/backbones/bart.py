@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_summarizer.models.encoder_decoder import EncoderDecoder
-from tf_summarizer.models.layers import Embedding, Layer, sinusoids
+from tf_summarizer.models.layers import Embedding, Layer, Projection, sinusoids
 from tf_summarizer.models.roles import declare
 from tf_summarizer.models.stacks import DecoderStack, EncoderStack
 from tf_summarizer.models.transformer import Attention, BlockConfig
@@ -86,9 +86,8 @@ class Bart(EncoderDecoder):
         states = inputs.norm(states + tf.tile(offsets, [tf.shape(ids)[0], 1]), ctx=ctx)
         return ctx.dropout(states, self.encoder.block_config.dropout, inputs.name)
 
-    def logits(self, states: tf.Tensor, ctx: Context) -> tf.Tensor:
-        head = self.words if self.head is None else self.head
-        return tf.nn.bias_add(head.logits(states, ctx), ctx.read(self.output_bias, tf.float32))
+    def projection(self, states: tf.Tensor, ctx: Context) -> Projection:
+        return (self.head or self.words).projection(states, ctx, self.output_bias)
 
     def naming(self) -> Naming:
         layers = {"words": "shared", "decoder.head": "lm_head", "decoder.head.bias": "final_logits_bias"}

@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_summarizer.errors import InputError
-from tf_summarizer.models.layers import Dense, Embedding, Layer
+from tf_summarizer.models.layers import Dense, Embedding, Layer, Projection
 from tf_summarizer.models.roles import declare
 from tf_summarizer.models.stacks import Cache, DecoderStack, Reading
 from tf_summarizer.models.transformer import BlockConfig
@@ -108,8 +108,11 @@ class Gpt2(Layer):
         states = self._embed(inputs, tf.range(length), reading, ctx)
         return self.stack.run(states, inputs, reading, ctx)[0]
 
+    def projection(self, states: tf.Tensor, ctx: Context) -> Projection:
+        return (self.head or self.words).projection(states, ctx)
+
     def logits(self, states: tf.Tensor, ctx: Context) -> tf.Tensor:
-        return (self.words if self.head is None else self.head).logits(states, ctx)
+        return self.projection(states, ctx).logits()
 
     def start(self, latent: tf.Tensor, beams: int, slots: int, ctx: Context) -> Cache:
         return self.stack.new_cache(self._read(latent, ctx), beams, slots)

@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tf_summarizer.errors import InputError
-from tf_summarizer.models.layers import Embedding, Layer
+from tf_summarizer.models.layers import Embedding, Layer, Projection
 from tf_summarizer.models.roles import declare
 from tf_summarizer.models.rotary import rotary_rates, rotation
 from tf_summarizer.models.stacks import DecoderStack
@@ -115,8 +115,8 @@ class Llama(Layer):
         rotations = {name: rotation(positions, rates, gain, ctx) for name, rates, gain in self._rotary}
         return states, dataclasses.replace(ctx, rotations=rotations)
 
-    def logits(self, states: tf.Tensor, ctx: Context) -> tf.Tensor:
-        return (self.words if self.head is None else self.head).logits(states, ctx)
+    def projection(self, states: tf.Tensor, ctx: Context) -> Projection:
+        return (self.head or self.words).projection(states, ctx)
 
     def naming(self) -> Naming:
         layers = {

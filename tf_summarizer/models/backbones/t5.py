@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_summarizer.models.encoder_decoder import EncoderDecoder
-from tf_summarizer.models.layers import Embedding
+from tf_summarizer.models.layers import Embedding, Projection
 from tf_summarizer.models.roles import declare
 from tf_summarizer.models.stacks import DecoderStack, EncoderStack
 from tf_summarizer.models.transformer import Attention, BlockConfig
@@ -76,10 +76,10 @@ class T5(EncoderDecoder):
         buckets = _buckets(self.bucket_count, self.reach, both_ways=side == "encoder")
         return tf.transpose(table(tf.constant(buckets), ctx=ctx))
 
-    def logits(self, states: tf.Tensor, ctx: Context) -> tf.Tensor:
+    def projection(self, states: tf.Tensor, ctx: Context) -> Projection:
         if self.scaled:
             states *= self.block_config.width**-0.5
-        return (self.words if self.head is None else self.head).logits(states, ctx)
+        return (self.head or self.words).projection(states, ctx)
 
     def naming(self) -> Naming:
         layers = {"words": "shared", "decoder.head": "lm_head"}
