@@ -32,7 +32,8 @@ _STALE = (
 )
 
 
-def _tensors(task: GeneratingTask) -> dict[str, np.ndarray]:
+def published_tensors(task: GeneratingTask) -> dict[str, np.ndarray]:
+    """By their names in transformers, with LoRA merged in."""
     naming, merged = task.model.naming(), merged_kernels(task.model.weights)
     parts: dict[str, list[np.ndarray]] = {}  # GPT-2 has its queries, keys and values in one tensor
     for variable in published_weights(task.model):
@@ -141,6 +142,8 @@ def generation_files(task: GeneratingTask, config: Config, ours: Collection[str]
         )
     if decode.whole_sentences or decode.no_repeat_sentences:
         log.info("transformers drops no repeated or unfinished sentence.")
+    if decode.words:
+        log.warning("transformers does not follow decode.words.")
     if decode.candidates > 1:
         log.warning("transformers has no ranker, so it gives the first draft.")
     generation = ids | _generation(task, decode) | {"suppress_tokens": list(task.special_tokens.reserved)}
@@ -181,6 +184,6 @@ def write_huggingface(task: GeneratingTask, config: Config, ours: Collection[str
         out,
         {"config.json": architecture, **generation_files(task, config, ours)},
         "model.safetensors",
-        _tensors(task),
+        published_tensors(task),
     )
     return out

@@ -5,16 +5,17 @@ import hashlib
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from tf_summarizer.checking.checker import Checker
 from tf_summarizer.config import Config, Decode
 from tf_summarizer.data.prompts import Prompt, Prompter
 from tf_summarizer.data.reading import Record
 from tf_summarizer.data.requests import with_requests
 from tf_summarizer.data.sentences import without_unfinished_sentence
 from tf_summarizer.decoding.drafts import Drafts
-from tf_summarizer.evaluation.faithfulness import with_support
-from tf_summarizer.evaluation.unsupported import unsupported
+from tf_summarizer.evaluation.faithfulness import checked
 from tf_summarizer.inference.chunks import condensed
 from tf_summarizer.inference.engine import Draft, Engine
+from tf_summarizer.inference.lengths import of_length
 from tf_summarizer.inference.repeats import without_repeats
 from tf_summarizer.passages.excerpts import Excerpt, Excerpter
 from tf_summarizer.pretrained.description import DataStats
@@ -55,6 +56,14 @@ class Summarizer:
             self.ranker if self.ranker and self.ranker.weights and self.config.decode.candidates > 1 else None
         )
 
+    @property
+    def checker(self) -> Checker | None:
+        return Checker.of(self.config, self.stats)
+
+    @property
+    def _excerpter(self) -> Excerpter:
+        return Excerpter(self.prompter, self.stats, self.config.data.language)
+
     def with_requests(self, records: Iterable[Record], request: str | None = None) -> Iterator[Record]:
         """A user's records, with any `request`. One that lacks a request is refused, if it needs one."""
         is_read = self.config.data.request_column != () and self.config.model.row_kind == "pairs"
@@ -62,7 +71,8 @@ class Summarizer:
 
     def fingerprint(self) -> str:
         """Of all that was learned."""
-        parts = (self.engine.fingerprint(), self.prompter.tokenizer.fingerprint(), self.stats, self.ranker)
+        tokenizer = self.prompter.tokenizer
+        parts = (self.engine.fingerprint(), tokenizer and tokenizer.fingerprint(), self.stats, self.ranker)
         return hashlib.sha256(repr(parts).encode()).hexdigest()
 
     @needing_memory("summarizing", FOR_DECODING)
@@ -77,9 +87,16 @@ class Summarizer:
             if record["document"].strip()
         ]
         on_progress(len(records) - len(inputs))
-        excerpts = self.choose_passages(inputs, on_progress)
-        written = self._write(excerpts, on_progress, attention)
-        results = iter(self._check(inputs, written, on_progress))
+        written = self._read_and_write(inputs, on_progress, attention)
+        if (wish := self.config.decode.words) and not self.engine.counts_words:
+            written = of_length(
+                wish,
+                inputs,
+                written,
+                self.checker or Checker(self.config.data.language),
+                lambda rest: self._read_and_write(rest, lambda _: on_progress(0)),
+            )
+        results = iter(self.check(inputs, written, on_progress))
         return [
             next(results)
             if record["document"].strip()
@@ -87,12 +104,18 @@ class Summarizer:
             for record in records
         ]
 
+    def _read_and_write(
+        self, records: Sequence[Record], on_progress: OnProgress, attention: bool = False
+    ) -> list[Result]:
+        written = self._write(self.choose_passages(records, on_progress), on_progress, attention)
+        return list(map(self._with_unread, records, written))
+
     def choose_passages(
         self, records: Sequence[Record], on_progress: OnProgress = no_progress
     ) -> list[Excerpt]:
         """What the model will read of each document."""
         mode = self.config.decode.long_documents if self.config.model.writes_text else None
-        excerpter = Excerpter(self.prompter, self.stats, self.config.data.language)
+        excerpter = self._excerpter
         if mode != "chunk":
             return [excerpter.excerpt(record, mode) for record in records]
 
@@ -110,7 +133,7 @@ class Summarizer:
         """Build the prompts, draft, choose a draft, refine it and tidy it."""
         ranker = self.chooser
         decode = self.config.decode if ranker else self.config.decode.unranked()
-        prompts = self.prompter.prompts([excerpt.record for excerpt in excerpts])
+        prompts = self.prompter.prompts([self._excerpter.as_read(excerpt.record) for excerpt in excerpts])
         drafts = self.engine.draft(prompts, decode, on_progress) if prompts else []
         choices = [
             ranker.best_of(for_ranker(*pair)) if ranker else (0, None)
@@ -155,22 +178,17 @@ class Summarizer:
             else None
         )
 
-    def _check(
-        self, records: Sequence[Record], results: Sequence[Result], on_progress: OnProgress
+    def _with_unread(self, record: Record, result: Result) -> Result:
+        tokenizer = None if self.config.model.row_kind == "reviews" else self.prompter.tokenizer
+        return dataclasses.replace(
+            result,
+            passages=result.passages or self._start_read(record, result),
+            unread_characters=(tokenizer and tokenizer.unreadable(record["document"])) or None,
+        )
+
+    def check(
+        self, records: Sequence[Record], results: Sequence[Result], on_progress: OnProgress = no_progress
     ) -> list[Result]:
-        """Each result, with what is known of how far to trust it."""
-        config, checked = self.config, []
-        for record, result in zip(records, results, strict=True):
-            document = "" if config.model.row_kind == "reviews" else record["document"]  # theirs is two ids
-            lacking = config.decode.flag_unsupported and unsupported(
-                result.summary, document, config.data.language
-            )
-            checked.append(
-                dataclasses.replace(
-                    result,
-                    passages=result.passages or self._start_read(record, result),
-                    unsupported=None if lacking is False else lacking,  # type: ignore[arg-type]
-                    unread_characters=self.prompter.tokenizer.unreadable(document) or None,
-                )
-            )
-        return with_support(checked, records, config, on_progress)
+        """Each result, with what it rests on and any reason to doubt it."""
+        checker = self.checker
+        return checked(records, results, checker, self.config, on_progress) if checker else list(results)
