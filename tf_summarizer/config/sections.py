@@ -130,7 +130,7 @@ class Train(Section):
     replicas: int | None = key(
         None, "Devices on this machine. Unset: all GPUs, or one CPU.", least=1, resumable=True
     )
-    xla: bool = key(False, "Compile with XLA, padding to a bounded set of shapes.", resumable=True)
+    xla: bool | None = key(None, "Compile the update with XLA. Unset: on a GPU only.", resumable=True)
     gradient_checkpointing: bool = key(
         False, "Recompute each layer in the backward pass to save memory.", resumable=True
     )
@@ -275,7 +275,7 @@ class Decode(Section):
     precision: Literal["auto", "float32", "bfloat16"] = key(
         "float32", "Type of the search's arithmetic. `auto` is bfloat16 on hardware that has it."
     )
-    xla: bool = key(False, "Compile the search with XLA.")
+    xla: bool | None = key(None, "Compile the search with XLA. Unset: on a GPU only.")
 
     def _check(self) -> None:
         for name, most in _MOST_IN_A_SEARCH.items():

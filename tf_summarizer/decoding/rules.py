@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from tf_summarizer.decoding.special_tokens import SpecialTokens
+from tf_summarizer.runtime.hardware import uses_xla
 from tf_summarizer.runtime.placement import added_at
 
 NEVER = -1e9
@@ -41,8 +42,9 @@ class Settings:
             **{
                 each.name: getattr(decode, each.name)
                 for each in fields(cls)
-                if each.name not in ("drafts", "seed")
-            }
+                if each.name not in ("drafts", "seed", "xla")
+            },
+            xla=uses_xla(decode.xla),
         )
 
     def for_drafts(self, count: int, seed: int) -> "Settings":

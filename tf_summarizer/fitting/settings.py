@@ -5,6 +5,7 @@ import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from tf_summarizer.config import Config, Decode
+from tf_summarizer.config.families import BUILT_IN
 from tf_summarizer.config.plain import flatten, with_values
 from tf_summarizer.data.reading import Record
 from tf_summarizer.errors import InputError
@@ -19,7 +20,7 @@ _GREEDY = {
     **{"beam_size": 1, "min_length": 0, "length_penalty": 1.0, "length_form": "power", "beam_stop": "likely"},
     **{"no_repeat_ngram_size": 0, "temperature": 0.0, "top_k": 0, "top_p": 1.0},
 }
-_ALWAYS_SETTLED = ("data.max_", "data.long_documents", "train.epochs", "train.learning_rate")
+_ALWAYS_SETTLED = ("data.max_", "data.long_documents", "train.epochs", "train.learning_rate", "train.xla")
 
 
 def settle(
@@ -69,6 +70,8 @@ def _training_defaults(config: Config, spec: Spec, pretrained: Pretrained) -> It
     yield "data.max_source_length", source, ""
     yield "data.max_target_length", max(min(spec.positions(pretrained, source)[1] or 128, 128), 3), ""
     yield "train.epochs", 3, ""
+    if type(options) not in BUILT_IN:  # on a GPU, some stock layers use kernels that XLA cannot compile
+        yield from ((f"{section}.xla", False, "") for section in ("train", "decode"))
     if options.writes_text and options.summarizes:
         yield "data.long_documents", "select", "every sentence of a longer document gets its chance"
     else:

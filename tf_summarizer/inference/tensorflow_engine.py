@@ -12,6 +12,7 @@ from tf_summarizer.data.prompts import Prompt
 from tf_summarizer.decoding.searcher import seed_of
 from tf_summarizer.inference.engine import Draft, Engine
 from tf_summarizer.results import OnProgress
+from tf_summarizer.runtime.hardware import uses_xla
 from tf_summarizer.training.spreading import on_replicas
 
 _TOKENS_PER_ROW = 256  # longer sources get smaller batches, which bounds memory
@@ -36,10 +37,11 @@ class TensorFlowEngine(Engine, Generic[OwnTask]):
         self, prompts: Sequence[Prompt], decode: Decode, work: Callable[[np.ndarray, list[int]], Value]
     ) -> Iterator[tuple[list[int], Value]]:
         """Each batch's indices in `prompts`, and what `work` made of its sources [B, S] and those indices."""
-        widths = [bucket(len(prompt.ids)) if decode.xla else len(prompt.ids) for prompt in prompts]
+        xla = uses_xla(decode.xla)
+        widths = [bucket(len(prompt.ids)) if xla else len(prompt.ids) for prompt in prompts]
 
         def run(indices: list[int]) -> Value:
-            if decode.xla:  # each batch size would be one more shape to compile
+            if xla:  # each batch size would be one more shape to compile
                 indices = indices + indices[-1:] * ((1 << (len(indices) - 1).bit_length()) - len(indices))
             return work(pad([prompts[index].ids for index in indices], widths[indices[0]]), indices)
 
