@@ -56,8 +56,8 @@ class Mask:
         heads, rows, columns = self.distance_bias.shape[0], tf.size(queries), tf.size(keys)
         distances = tf.range(rows + columns) + keys[0] - queries[-1]
         line = tf.gather(self.distance_bias, tf.clip_by_value(distances, -reach, reach) + reach, axis=1)
-        shifted = tf.tile(line, [1, rows])[:, rows - 1 : -1]
-        return tf.reshape(shifted, [heads, rows, rows + columns - 1])[..., :columns]
+        shifted = tf.slice(tf.tile(line, [1, rows]), [0, rows - 1], [heads, rows * (rows + columns - 1)])
+        return tf.slice(tf.reshape(shifted, [heads, rows, -1]), [0, 0, 0], [heads, rows, columns])
 
     def for_block(self, first: tf.Tensor, size: tf.Tensor, distance_bias: tf.Tensor) -> "Mask":
         """For `size` consecutive queries, from the one at index `first`."""
