@@ -19,6 +19,8 @@ from tf_summarizer.runtime.context import Context
 Reading = dict[str, Any]
 Cache = dict[str, Any]  # a `Reading`, and the keys and values of what has been written
 _ALL = slice(None)
+# Positions that a cache grows by. A CPU compiles a product for each new length, and keeps 0.6 MB for it.
+_GROWTH = 16
 
 
 def _self_mask(ids: tf.Tensor, is_causal: bool, distance_bias: tf.Tensor | None = None) -> Mask:
@@ -155,7 +157,7 @@ class DecoderStack(Stack):
         return last_layout.pad(self._finish(states, ctx)), weights[-1]
 
     def new_cache(self, reading: Reading, beams: int, slots: int) -> Cache:
-        """An empty key-value cache. With `slots` 0 it grows each step; otherwise its size is fixed, for XLA.
+        """An empty key-value cache. With `slots` 0 it grows as needed; otherwise its size is fixed, for XLA.
 
         All beams of a document share one cache. The mask `lineage` [B, beams, slots] marks the slots that
         hold each beam's own prefix, so reordering beams gathers only that mask, and no keys or values.
@@ -183,16 +185,28 @@ class DecoderStack(Stack):
         rows, beams = tf.shape(parents)[0], parents.shape[1]
         lineage = tf.gather(cache["lineage"], parents, batch_dims=1)
         if not ctx.fixed_shapes:
-            lineage = tf.pad(lineage, [[0, 0], [0, 0], [0, beams]])
+            growth = tf.cast(tf.equal(position % _GROWTH, 0), tf.int32) * _GROWTH * beams
+            lineage = tf.pad(lineage, [[0, 0], [0, 0], [0, growth]])
+            heads = cache["own"][0][0].shape[1]
+            places = tf.stack(
+                tf.meshgrid(
+                    tf.range(rows), tf.range(heads), position * beams + tf.range(beams), indexing="ij"
+                ),
+                -1,
+            )
         slots = tf.range(tf.shape(lineage)[2])
         lineage = tf.where(tf.equal(slots, position * beams + tf.range(beams)[:, None]), 1, lineage)
         mask = Mask(lineage > 0, position[None, None], slots[None] // beams, distance_bias=distance_bias)
         source_mask = _source_mask(cache["source_mask"] > 0, mask.query_positions)
 
         def write(old: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
-            if ctx.fixed_shapes:  # XLA does this in place
+            """Either way is in place."""
+            if ctx.fixed_shapes:
                 return dynamic_update_slice(old, new, tf.stack([0, 0, position * beams, 0]))
-            return tf.concat([old, new], 2)
+            grown = tf.ensure_shape(
+                tf.pad(old, [[0, 0], [0, 0], [0, growth], [0, 0]]), [None, heads, None, old.shape[3]]
+            )
+            return tf.tensor_scatter_nd_update(grown, places, new)
 
         own, layout = [], Layout(rows, beams)
         for block, source, past in zip(self.blocks, cache["source"], cache["own"], strict=True):

@@ -2,8 +2,8 @@
 
 import dataclasses
 import zlib
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -15,6 +15,11 @@ _RATE_TOLERANCE = 0.02  # so a dropout rate of 0.1 is 26 in 256
 def cast(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     """`tf.cast` adds an op even when the type is the same, and hundreds of those slow tracing."""
     return values if values.dtype == dtype else tf.cast(values, dtype)
+
+
+class DropoutMask(NamedTuple):
+    keep: tf.Tensor  # bool
+    scale: float  # for the values that are kept
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,10 +71,12 @@ class Context:
         """A context for layers that do not train."""
         return dataclasses.replace(self, training=False, recompute=False)
 
-    def dropout(self, values: tf.Tensor, rate: float, site: str, block: tf.Tensor | None = None) -> tf.Tensor:
-        """Dropout whose mask depends only on the seed, the `site` and the number of any `block` there."""
+    def dropout_mask(
+        self, values: tf.Tensor, rate: float, site: str, block: tf.Tensor | None = None
+    ) -> DropoutMask | None:
+        """It depends only on the seed, the `site` and the number of any `block` there. None drops nothing."""
         if not self.training or not round(rate * 2**16):
-            return values
+            return None
         # Eight random bits for each value cost a quarter as much as a random float. Some rates need sixteen.
         kind = tf.int8 if abs(round(rate * 2**8) / 2**8 - rate) < _RATE_TOLERANCE * rate else tf.int16
         levels, size = 2 ** (8 * kind.size), tf.size(values)
@@ -81,18 +88,17 @@ class Context:
             [size // (4 // kind.size) + 1], seed, None, None, tf.int32, alg="philox"
         )
         draws = tf.reshape(tf.reshape(tf.bitcast(words, kind), [-1])[:size], tf.shape(values))
-        keep = draws >= tf.constant(dropped - levels // 2, kind)
-        scale = levels / (levels - dropped)
+        return DropoutMask(draws >= tf.constant(dropped - levels // 2, kind), levels / (levels - dropped))
+
+    def dropout(self, values: tf.Tensor, rate: float, site: str) -> tf.Tensor:
+        if (mask := self.dropout_mask(values, rate, site)) is None:
+            return values
+
+        def apply(tensor: tf.Tensor) -> tf.Tensor:
+            return tf.where(mask.keep, tf.convert_to_tensor(tensor) * mask.scale, tf.zeros([], tensor.dtype))
 
         # The custom gradient keeps a one-byte mask for the backward pass instead of a four-byte one.
-        @tf.custom_gradient
-        def mask(inputs: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], tf.Tensor]]:
-            def apply(tensor: tf.Tensor) -> tf.Tensor:
-                return tf.where(keep, tf.convert_to_tensor(tensor) * scale, tf.zeros([], tensor.dtype))
-
-            return apply(inputs), apply
-
-        return mask(values)
+        return tf.custom_gradient(lambda inputs: (apply(inputs), apply))(values)
 
 
 def uniform_by_row(seeds: tf.Tensor, width: tf.Tensor | int, stream: int = 0) -> tf.Tensor:
