@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 
+from tests import support
 from tf_summarizer.config.plain import from_plain, to_plain
 
 
@@ -57,12 +58,13 @@ ACTIONS = {
 def _main(plain, run, fault, environment, output):
     from tf_summarizer.cli import train
     from tf_summarizer.cli.running import exit_with
-    from tf_summarizer.families.task import Task
+    from tf_summarizer.inference.summarizer import Summarizer
     from tf_summarizer.runtime import storage
     from tf_summarizer.training.checkpoints import Checkpoints
     from tf_summarizer.training.step import TrainStep
 
     os.environ.update(environment)
+    support.apply_optimizer_setting()
     with open(output, "w") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
@@ -70,7 +72,7 @@ def _main(plain, run, fault, environment, output):
     points = {
         "update": (TrainStep, "__call__"),
         "trace": (TrainStep, "_update"),
-        "evaluation": (Task, "predict"),
+        "evaluation": (Summarizer, "summarize"),
         "save": (Checkpoints, "save"),
         "best": (Checkpoints, "save_best"),
     }
