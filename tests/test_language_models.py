@@ -55,6 +55,7 @@ def test_the_prompt_is_the_templates_and_a_document_cannot_add_to_it(folders):
     [
         ({"mlp_bias": True}, "mlp_bias"),
         ({"use_sliding_window": True}, "use_sliding_window"),
+        ({"final_logit_softcapping": 30.0}, "final_logit_softcapping"),
         ({"partial_rotary_factor": 0.5}, "partial_rotary_factor"),
         ({"rope_scaling": {"type": "dynamic", "factor": 2}}, "scaling 'dynamic'"),
         ({"rope_scaling": {"type": "yarn", "factor": 2, "mscale": 2}}, "option mscale"),

@@ -49,6 +49,7 @@ def with_lora(family, folder, **decode):
     [
         ("llama", CausalLM, 3),
         ("flan-t5", Seq2Seq, 1),
+        *(pytest.param(name, CausalLM, 1, marks=pytest.mark.slow) for name in ("gemma3", "qwen3", "smollm3")),
         pytest.param("pegasus", Seq2Seq, 1, marks=pytest.mark.slow),
     ],
 )
@@ -115,8 +116,9 @@ def test_peft_folders_that_are_more_than_lora_are_refused(tmp_path):
         tfs.load_pretrained(tmp_path / "adapter")
 
 
-def test_the_loss_and_gradient_are_pefts_on_the_summary_alone(tmp_path):
-    base = tiny("qwen2", tmp_path / "base")
+@pytest.mark.parametrize("name", ["gemma3", pytest.param("qwen2", marks=pytest.mark.slow)])
+def test_the_loss_and_gradient_are_pefts_on_the_summary_alone(name, tmp_path):
+    base = tiny(name, tmp_path / "base")
     run = with_lora(CausalLM, tmp_path / "base")
     wrapped = peft.PeftModel.from_pretrained(
         base, run.export(tmp_path / "adapter", "peft"), is_trainable=True

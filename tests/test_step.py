@@ -1,6 +1,7 @@
 """The train step and the optimizer, on a model small enough to check by hand."""
 
 import dataclasses
+import zlib
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from tests import toy
 from tf_summarizer import InputError
 from tf_summarizer.config import Group
 from tf_summarizer.models.layers import Dense
-from tf_summarizer.runtime.context import Context
+from tf_summarizer.runtime.context import Context, uniform_by_row
 from tf_summarizer.training.meter import LossMeter
 from tf_summarizer.training.optimizer import GroupSettings
 from tf_summarizer.training.stages import Stages
@@ -180,6 +181,21 @@ def test_dropout_keeps_the_mean_and_differs_by_site_and_seed():
         other_seed.dropout(ones, 0.1, "a"),
     ):
         assert np.mean((other == 0) & (dropped == 0)) == pytest.approx(0.01, abs=0.002)
+
+
+def test_compiled_or_not_the_draws_are_tensorflows_own():
+    """Stored runs drew them with its functions, and must resume with the same."""
+    seeds, seed = tf.constant([3, 2**31 - 1]), tf.constant([2**40 + 1, 2**50], tf.int64)
+    site = seed + tf.constant([0, zlib.crc32(b"/a")], tf.int64)
+    words = tf.random.stateless_uniform([5], site, None, None, tf.int32, alg="philox").numpy()
+    floats = [tf.random.stateless_uniform([5], [each, 2], alg="philox") for each in seeds]
+
+    def draws(seeds, seed):
+        return uniform_by_row(seeds, 5, 2), Context(training=True, seed=seed).dropout(tf.ones(20), 0.5, "a")
+
+    for uniform, dropped in (draws(seeds, seed), tf.function(draws, jit_compile=True)(seeds, seed)):
+        np.testing.assert_array_equal(uniform, floats)
+        np.testing.assert_array_equal(dropped > 0, words.view(np.int8) >= 0)
 
 
 def test_each_step_micro_batch_and_replica_has_its_own_seed():

@@ -16,6 +16,8 @@ from tf_summarizer.training.loss import Batch, Loss
 from tf_summarizer.training.spreading import on_replicas
 from tf_summarizer.training.step import signature_of
 
+_TOKENS_PER_ROW = 256  # longer examples get smaller batches, which bounds memory
+
 
 def with_perplexity(means: Mapping[str, float]) -> dict[str, float]:
     return {**means, "perplexity": math.exp(min(means["nll"], 50))} if "nll" in means else dict(means)
@@ -55,7 +57,8 @@ class LossMeter:
             signature = [signature_of(batch_of([0])), tf.TensorSpec([], tf.int64)]
             self._function = tf.function(self._sums, input_signature=signature, autograph=False)
             self._function.get_concrete_function()  # or each device's thread would trace it
-        batches = map(batch_of, by_length(lengths, self._batcher.batch_size))
+        rows = self._batcher.batch_size
+        batches = map(batch_of, by_length(lengths, rows, rows * _TOKENS_PER_ROW))
         for _, found in on_replicas(lambda batch: self._function(batch, step), batches, self._replicas, 1):
             for total, sums in zip(totals, found, strict=True):
                 total.update({name: float(value) for name, value in sums.items()})

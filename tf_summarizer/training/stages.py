@@ -11,11 +11,15 @@ import tensorflow as tf
 from tf_summarizer.config import Train
 from tf_summarizer.data.cache import Example
 from tf_summarizer.errors import InputError
+from tf_summarizer.runtime.hardware import compute_dtype
+from tf_summarizer.runtime.placement import has_gpu
 from tf_summarizer.training.devices import Devices
 from tf_summarizer.training.feed import Feed, update_size
 from tf_summarizer.training.loss import Loss
 from tf_summarizer.training.optimizer import Groups
 from tf_summarizer.training.step import ReplicaBatch, Sums, TrainStep
+
+_LARGE_MODEL, _FLOAT32_TOKENS = 30_000_000, 1536
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +41,16 @@ class Stage:
         extra = self.cached_fields(epochs)
         stores = [self.examples] if extra is None else [self.examples, extra]
         return Feed(stores, self.lengths, self.train, devices, self.loss.rows_at_once)
+
+
+def within_cpu_memory(stage: Stage, parameters: int) -> Stage:
+    """A limit on a micro-batch's tokens, where none is set. On a CPU, it costs a large model little."""
+    train = stage.train
+    tokens = _FLOAT32_TOKENS * tf.float32.size // compute_dtype(train.precision).size
+    is_small = parameters < _LARGE_MODEL or stage.lengths.max(initial=0) * train.batch_size <= tokens
+    if train.max_batch_tokens or has_gpu() or is_small:
+        return stage
+    return dataclasses.replace(stage, train=dataclasses.replace(train, max_batch_tokens=tokens))
 
 
 class Stages:

@@ -1,10 +1,13 @@
 """Fine-tuning T5 and BART."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tf_summarizer.config import Seq2Seq
+from tf_summarizer.data.cache import Example
 from tf_summarizer.families.generation import GeneratingTask
 from tf_summarizer.families.task import with_adapters
 from tf_summarizer.models.backbones import backbone_class
@@ -15,6 +18,7 @@ from tf_summarizer.objectives.outputs import Outputs
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.runtime.context import Context
 from tf_summarizer.training.loss import Batch
+from tf_summarizer.training.stages import Stage, within_cpu_memory
 
 
 class Seq2SeqTask(GeneratingTask[Seq2Seq, EncoderDecoder]):
@@ -24,6 +28,10 @@ class Seq2SeqTask(GeneratingTask[Seq2Seq, EncoderDecoder]):
 
     def backbones(self) -> list[tuple[Any, Pretrained]]:
         return [(self.model, self.pretrained)]
+
+    def stages(self, examples: Sequence[Example], lengths: np.ndarray, update_size: int) -> list[Stage]:
+        (stage,) = super().stages(examples, lengths, update_size)
+        return [within_cpu_memory(stage, self.model.count_params())]
 
     def forward(self, batch: Batch, ctx: Context) -> Outputs:
         model, reading = self.model, self.model.read(batch["source"], ctx)
