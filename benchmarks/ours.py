@@ -1,5 +1,6 @@
 """tf_summarizer's side of each benchmark: `python -m benchmarks.ours JOB FOLDER [ARGUMENT]...`"""
 
+import dataclasses
 import json
 import sys
 import tempfile
@@ -73,28 +74,36 @@ def _matrix_flops(model: Any, source: int, target: int, source_squares: int, pai
     return 6 * float(flops + attention + model.vocabulary * width * target)
 
 
-def train(folder: str, name: str, *overrides: str) -> None:
+def new_task(config: Config) -> tuple[Any, Any]:
+    """A task with its first weights, and its devices."""
     start_tensorflow()
-    from tf_summarizer.data.cache import cached
     from tf_summarizer.families.registry import spec_of
     from tf_summarizer.fitting.first_weights import initialize, task_on_devices
-    from tf_summarizer.models.roles import trainable_groups
+    from tf_summarizer.fitting.settings import settle
     from tf_summarizer.training.devices import Devices
+
+    pretrained, devices = spec_of(config.model).backbone(()), Devices(config.train.replicas)
+    task = task_on_devices(settle(config, pretrained)[0], pretrained, devices)
+    initialize(task)
+    return task, devices
+
+
+def train(folder: str, name: str, *overrides: str) -> None:
+    task, devices = new_task(_config(folder, name, *overrides))
+    from tf_summarizer.data.cache import cached
+    from tf_summarizer.fitting.examples import encoding_key
     from tf_summarizer.training.step import TrainStep
 
-    config, devices = _config(folder, name, *overrides), Devices()
-    task = task_on_devices(config, spec_of(config.model).backbone(config), devices)
-    initialize(task)
-    update, feeds, tokens, flops = (
-        TrainStep(task, trainable_groups(task.model), task.config.train, devices, 1000),
-        [],
-        0,
-        0.0,
-    )
-    for records in workload.updates(folder, name):
-        examples = cached([records, task.encoding_key()], lambda records=records: task.encode(records))
-        (stage,) = task.stages(examples, examples.lengths(), workload.BATCH)
-        feeds.append(stage.feed(devices, workload.EPOCHS))
+    batches = [
+        cached([records, encoding_key(task)], lambda records=records: task.encode(records))
+        for records in workload.updates(folder, name)
+    ]
+    # A run plans for its longest examples, so each of these updates does.
+    longest = max(examples.lengths().max() for examples in batches)
+    feeds, tokens, flops = [], 0, 0.0
+    for examples in batches:
+        (stage,) = task.stages(examples, np.full(len(examples), longest), workload.BATCH)
+        feeds.append(dataclasses.replace(stage, lengths=examples.lengths()).feed(devices, workload.EPOCHS))
         source, target = np.array(
             [(len(example["source"]), len(example["target"]) - 1) for example in examples]
         ).T
@@ -104,12 +113,14 @@ def train(folder: str, name: str, *overrides: str) -> None:
                 task.model, source.sum(), target.sum(), source @ source, source @ target + target @ target
             )
 
+    update = TrainStep(task, stage.groups, stage.train, devices, 1000)
+
     def work(count: int | None = None) -> dict[str, Any]:
         for step, feed in enumerate(feeds[:count]):
             float(update(feed.replica_batches(0), step)["loss"])
         return {"tokens": tokens, "flops": flops}
 
-    workload.serve(work, lambda: work(None if config.train.xla else 1))
+    workload.serve(work, lambda: work(None if task.config.train.xla else 1))
 
 
 def peak(_: str, dtype: str) -> None:
