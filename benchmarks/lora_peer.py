@@ -14,7 +14,7 @@ import transformers
 from benchmarks import workload
 from benchmarks.peers import Turns
 
-NAME, RANK, RATE = workload.MODELS["lora"], 16, 5e-4
+NAME, RANK, RATE = workload.MODELS["lora"], workload.RANK, 5e-4
 tokenizer = transformers.AutoTokenizer.from_pretrained(NAME)
 
 
@@ -25,18 +25,12 @@ def _model(dtype: str) -> Any:
     )
 
 
-def _prompt(document: str) -> list[int]:
-    def asked(text: str) -> list[int]:
-        turns = [{"role": "user", "content": f"Summarize this text.\n\n{text}"}]
-        return tokenizer.apply_chat_template(turns, add_generation_prompt=True)["input_ids"]
-
-    room = workload.MAX_SOURCE - len(asked(""))
-    return asked(tokenizer.decode(tokenizer(document)["input_ids"][:room]))
-
-
 def _examples(rows: list[dict[str, str]]) -> list[dict[str, list[int]]]:
     pairs = (
-        (_prompt(row["document"]), [*tokenizer(row["summary"])["input_ids"], tokenizer.eos_token_id])
+        (
+            workload.chat_prompt(tokenizer, row["document"]),
+            [*tokenizer(row["summary"])["input_ids"], tokenizer.eos_token_id],
+        )
         for row in rows
     )
     return [{"input_ids": asked + answer, "labels": [-100] * len(asked) + answer} for asked, answer in pairs]
@@ -60,7 +54,7 @@ def _trainer(model: Any, examples: list, folder: str, dtype: str, rows: int, **o
 
 
 def _summaries(model: Any, documents: list[str], **lengths: int) -> list[str]:
-    prompts, found = [_prompt(document) for document in documents], {}
+    prompts, found = [workload.chat_prompt(tokenizer, document) for document in documents], {}
     order = sorted(range(len(prompts)), key=lambda index: -len(prompts[index]))
     for start in range(0, len(order), workload.DECODE_BATCH):
         indices = order[start : start + workload.DECODE_BATCH]

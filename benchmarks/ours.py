@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import math
 import sys
 import tempfile
 import time
@@ -58,20 +59,24 @@ def _config(folder: str, name: str, *overrides: str) -> Config:
     return override(config, overrides)
 
 
-def _matrix_flops(model: Any, source: int, target: int, source_squares: int, pairs: int) -> float:
-    """Forward and backward matrix products for these real token counts, attention included."""
-    flops = 0.0
-    for variable in model.weights:
-        if variable.name.endswith(".kernel"):
-            on_source = (
-                variable.name.startswith("encoder.")
-                or ".cross.key" in variable.name
-                or ".cross.value" in variable.name
-            )
-            flops += np.prod(variable.shape) * (source if on_source else target)
-    width = model.encoder.block_config.width
-    attention = 2 * width * (len(model.encoder.blocks) * source_squares + len(model.decoder.blocks) * pairs)
-    return 6 * float(flops + attention + model.vocabulary * width * target)
+def matrix_flops(model: Any, sources: np.ndarray, targets: np.ndarray) -> float:
+    """Forward and backward matrix products for examples of these lengths, attention included."""
+    is_causal, source, target = not hasattr(model, "encoder"), int(sources.sum()), int(targets.sum())
+    products = 0
+    for variable in (each for each in model.weights if each.name.endswith(".kernel")):
+        on_source = any(part in variable.name for part in ("encoder.", ".cross.key", ".cross.value"))
+        tokens = source + target if is_causal else source if on_source else target
+        products += math.prod(variable.shape) * tokens * (3 if variable.trainable else 2)
+    if is_causal:
+        stack = model.decoder.stack
+        pairs = len(stack.blocks) * ((sources + targets) ** 2).sum() / 2
+    else:
+        stack = model.decoder
+        pairs = (
+            len(model.encoder.blocks) * sources @ sources + len(stack.blocks) * (sources + targets) @ targets
+        )
+    logits = model.vocabulary * target * (2 if is_causal else 3)  # under LoRA, the table is frozen
+    return 2 * float(products + stack.block_config.width * (6 * pairs + logits))
 
 
 def new_task(config: Config) -> tuple[Any, Any]:
@@ -109,9 +114,7 @@ def train(folder: str, name: str, *overrides: str) -> None:
         ).T
         tokens += int(source.sum() + target.sum())
         if name not in ("draft", "lora"):
-            flops += _matrix_flops(
-                task.model, source.sum(), target.sum(), source @ source, source @ target + target @ target
-            )
+            flops += matrix_flops(task.model, source, target)
 
     update = TrainStep(task, stage.groups, stage.train, devices, 1000)
 

@@ -6,7 +6,7 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 MODELS = {
     "t5-small": "google-t5/t5-small",
@@ -20,7 +20,16 @@ BEAMS, NGRAM, NEW_TOKENS, DECODE_BATCH = 4, 3, 63, 16
 # The same slots of the length-sorted training data for everyone: the best case of length grouping.
 TIMED_UPDATES = {"t5-small": (2, 6, 9), "bart-base": (5,), "draft": (2, 6, 9), "lora": (5,)}
 DECODED_DOCUMENTS = 32
+RANK = 16  # of LoRA
 LORA_TOKENS = 32  # that an untrained language model must write, as a trained one would
+
+
+class GpuJob(NamedTuple):
+    model: str
+    data: str  # a folder
+    batch: int
+    epochs: int
+    compiles: bool = False  # whether the peer uses torch.compile
 
 
 def data_file(folder: str, split: str) -> Path:
@@ -45,6 +54,25 @@ def scored_pairs(folder: str) -> tuple[list[str], list[str]]:
     """Each abstract's first 40 words beside its summary."""
     both = rows(folder, "train") + rows(folder, "val") + rows(folder, "test")
     return [" ".join(row["document"].split()[:40]) for row in both], [row["summary"] for row in both]
+
+
+def chat_prompt(tokenizer: Any, document: str) -> list[int]:
+    """Our `CausalLM`'s prompt, from one of transformers' tokenizers."""
+
+    def asked(text: str) -> list[int]:
+        turns = [{"role": "user", "content": f"Summarize this text.\n\n{text}"}]
+        return tokenizer.apply_chat_template(turns, add_generation_prompt=True)["input_ids"]
+
+    room = MAX_SOURCE - len(asked(""))
+    return asked(tokenizer.decode(tokenizer(document)["input_ids"][:room]))
+
+
+def second_time(work: Callable[[], Any]) -> float:
+    """The seconds that `work` takes, once it has warmed up."""
+    work()
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
 
 
 def peak_mib() -> int:
