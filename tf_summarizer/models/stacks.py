@@ -117,6 +117,12 @@ class DecoderStack(Stack):
         states, prefix = self._self_attend(self.blocks[:-1], layout.unpad(states), layout, mask, ctx)
         return [*prefix, self.blocks[-1].project(states, layout, ctx)[1]]
 
+    def run_alone(self, states: tf.Tensor, ids: tf.Tensor, places: tf.Tensor, ctx: Context) -> tf.Tensor:
+        """With no source: the flat inputs [B * T, D] of ids [B, T] to the final states at flat `places`."""
+        layout, mask = layout_of(ids, ctx), _self_mask(ids, is_causal=True)
+        states, _ = self._self_attend(self.blocks, layout.unpad(states), layout, mask, ctx)
+        return self._finish(layout.pad(states, places), ctx)
+
     def run(
         self,
         states: tf.Tensor,

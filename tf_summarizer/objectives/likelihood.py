@@ -78,7 +78,7 @@ def left_to_right(
 
     def predict(texts: tf.Tensor, ctx: Context) -> TokenLogits:
         inputs, (places, labels) = texts[:, :-1], real_labels(texts, ctx)
-        ctx = dataclasses.replace(ctx, capacities={**ctx.capacities, inputs.ref(): ctx.capacity(texts)})
+        ctx = ctx.with_capacity(inputs, ctx.capacity(texts))
         return TokenLogits(logits_at(inputs, places, ctx), labels, places // (tf.shape(texts)[1] - 1))
 
     return predict

@@ -69,6 +69,9 @@ class Context:
         """Under XLA, the most real tokens that these very ids can have, if the trainer knows that."""
         return self.capacities.get(ids.ref())
 
+    def with_capacity(self, ids: tf.Tensor, capacity: tf.Tensor | None) -> "Context":
+        return dataclasses.replace(self, capacities={**self.capacities, ids.ref(): capacity})
+
     def read(self, variable: Any, dtype: tf.DType | None = None) -> tf.Tensor:
         """`value_of`, cast to `dtype` or else to this pass's compute dtype."""
         return cast(self.value_of(variable), dtype or self.dtype)

@@ -12,6 +12,11 @@ from tf_summarizer.models.weights import Naming
 from tf_summarizer.runtime.context import Context
 
 
+def _last_positions(ids: tf.Tensor) -> tf.Tensor:
+    """Ids [B, L] to [B, 1]."""
+    return tf.maximum(tf.reduce_sum(tf.cast(ids >= 0, tf.int32), 1, keepdims=True) - 1, 0)
+
+
 class LanguageModel(Network):
     """Called on {"source": [B, S], "target": [B, T]} ids padded with -1, it gives logits [B, T, V].
 
@@ -27,7 +32,7 @@ class LanguageModel(Network):
     def read(self, source: tf.Tensor, ctx: Context) -> Reading:
         """Each block's keys and values for prompts [B, S]. No logits are computed for them."""
         ctx, places = ctx.fork("prompt"), tf.range(tf.shape(source)[1])
-        last = tf.maximum(tf.reduce_sum(tf.cast(source >= 0, tf.int32), 1, keepdims=True) - 1, 0)
+        last = _last_positions(source)
         states, ctx = self.decoder.embed(source, places[None], ctx)
         return {
             "source": self.decoder.stack.read_prefix(states, source, ctx),
@@ -42,6 +47,30 @@ class LanguageModel(Network):
         ids = tf.where(tf.equal(places, 0), reading["last_token"], inputs)
         states, ctx = self.decoder.embed(ids, reading["last_position"] + places, ctx)
         return self.decoder.stack.run(states, inputs, reading, ctx)[0]
+
+    def in_one_pass(self, source: tf.Tensor, inputs: tf.Tensor, places: tf.Tensor, ctx: Context) -> tf.Tensor:
+        """`teacher_force`'s states [N, D] at flat `places`, with each prompt and its text in one row.
+
+        Its graph is half as large, and a deep model's graph takes as much memory as its activations.
+        """
+        last, width, length = _last_positions(source), tf.shape(source)[1], tf.shape(inputs)[1]
+        longest = (
+            width + length - 1 if ctx.fixed_shapes else tf.reduce_max(last + _last_positions(inputs)) + 1
+        )
+        positions = tf.range(longest)[None]
+        columns = tf.where(positions <= last, positions, width + tf.minimum(positions - last, length))
+        both = tf.concat([source, inputs, -tf.ones_like(last)], 1)
+        ids = tf.gather(both, columns, batch_dims=1)
+        if any(ctx.capacity(each) is not None for each in (source, inputs)):
+            rooms = [
+                tf.size(each) if ctx.capacity(each) is None else ctx.capacity(each)
+                for each in (source, inputs)
+            ]
+            ctx = ctx.with_capacity(ids, rooms[0] + rooms[1])
+        states, ctx = self.decoder.embed(ids, positions, ctx)
+        rows = places // length
+        places = rows * longest + tf.gather(last[:, 0], rows) + places % length
+        return self.decoder.stack.run_alone(states, ids, places, ctx)
 
     def forward(self, batch: Mapping[str, tf.Tensor], ctx: Context) -> tf.Tensor:
         states = self.teacher_force(self.read(batch["source"], ctx), batch["target"], ctx)

@@ -32,9 +32,14 @@ class CausalLMTask(GeneratingTask[CausalLM, LanguageModel]):
         return super().targets([{"summary": gap + record["summary"]} for record in records])
 
     def forward(self, batch: Batch, ctx: Context) -> Outputs:
-        model, reading = self.model, self.model.read(batch["source"], ctx)
+        model, source, block = self.model, batch["source"], self.model.decoder.block_config
+        # Samples share one reading of their prompt, and stored runs drew their dropout masks for one.
+        reads_first = self.options.policy_weight or block.dropout or block.attention_dropout
+        reading = model.read(source, ctx) if reads_first else None
 
         def logits_at(inputs: tf.Tensor, places: tf.Tensor, ctx: Context) -> Projection:
+            if reading is None:
+                return model.decoder.projection(model.in_one_pass(source, inputs, places, ctx), ctx)
             return model.decoder.projection(tf.gather(model.teacher_force(reading, inputs, ctx), places), ctx)
 
         return {"decoder": left_to_right(logits_at)}
