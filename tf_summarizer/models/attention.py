@@ -2,12 +2,12 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import tensorflow as tf
 
-from tf_summarizer.models.blockwise import in_blocks, runs_in_blocks
+from tf_summarizer.models.recomputing import in_blocks, recomputed, runs_in_blocks
 from tf_summarizer.runtime.context import Context, DropoutMask
 
 _QUERIES_AT_ONCE = 512
@@ -92,27 +92,8 @@ def _mixed(weights: tf.Tensor, values: Sequence[tf.Tensor], heads: int) -> tf.Te
     return tf.add_n([_product(share, own, heads) for share, own in zip(shares, values, strict=True)])
 
 
-def _mixed_with_dropout(
-    weights: tf.Tensor, values: Sequence[tf.Tensor], heads: int, mask: DropoutMask
-) -> tf.Tensor:
-    """The backward pass drops the weights again, so that no second copy of them is kept until then."""
-
-    def mix(weights: tf.Tensor, *values: tf.Tensor) -> tf.Tensor:
-        return _mixed(tf.where(mask.keep, weights, tf.zeros([], weights.dtype)), values, heads) * mask.scale
-
-    @tf.custom_gradient
-    def lean(*inputs: tf.Tensor) -> tuple[tf.Tensor, Callable[[tf.Tensor], list[tf.Tensor]]]:
-        def backward(gradient: tf.Tensor) -> list[tf.Tensor]:
-            with tf.control_dependencies([gradient := tf.convert_to_tensor(gradient)]):
-                again = [tf.identity(each) for each in inputs]
-            with tf.GradientTape() as tape:
-                tape.watch(again)
-                outputs = mix(*again)  # unused, so its product is never computed
-            return tape.gradient(outputs, again, gradient)
-
-        return mix(*inputs), backward
-
-    return lean(weights, *values)
+def _dropped_and_mixed(mask: DropoutMask, heads: int, weights: tf.Tensor, *values: tf.Tensor) -> tf.Tensor:
+    return _mixed(tf.where(mask.keep, weights, tf.zeros([], weights.dtype)), values, heads) * mask.scale
 
 
 def attend(
@@ -130,30 +111,39 @@ def attend(
     A compiled pass takes the queries in blocks, so that its memory grows with K, and not with Q * K.
     """
     heads, distance_bias = queries.shape[1], memories[-1].mask.distance_bias
+    shared = [tensor for keys_values, _ in memories for tensor in keys_values[:2]]
 
-    def attend_to(memories: Sequence[Memory], queries: tf.Tensor, first: tf.Tensor = None) -> Attended:
-        scores = [mask.applied(_product(queries, keys, heads, True), window) for (keys, *_), mask in memories]
+    def attend_with(
+        masks: Sequence[Mask], first: tf.Tensor, queries: tf.Tensor, *shared: tf.Tensor
+    ) -> Attended:
+        """`shared` are each memory's keys and values in turn."""
+        products = (_product(queries, keys, heads, transpose=True) for keys in shared[::2])
+        scores = [mask.applied(own, window) for mask, own in zip(masks, products, strict=True)]
         # Softmax's kernels sum in float32, so no float32 copy is needed.
         weights = tf.nn.softmax(tf.concat(scores, 3) if len(scores) > 1 else scores[0])
-        values, mask = (
-            [each.keys_values[1] for each in memories],
-            ctx.dropout_mask(weights, dropout, site, first),
-        )
-        mixed = _mixed_with_dropout(weights, values, heads, mask) if mask else _mixed(weights, values, heads)
-        return mixed, weights if with_weights else None
+        if dropped := ctx.dropout_mask(weights, dropout, site, first):  # so that no second copy is kept
+            return recomputed(
+                functools.partial(_dropped_and_mixed, dropped, heads), weights, *shared[1::2]
+            ), weights
+        return _mixed(weights, shared[1::2], heads), weights
 
-    def attend_block(first: tf.Tensor, block: tf.Tensor, *shared: tf.Tensor) -> tf.Tensor:
-        """Queries [block, B, heads, W]. `shared` are each memory's keys and values, and any distance bias."""
+    def attend_block(first: tf.Tensor, block: tf.Tensor, *tensors: tf.Tensor) -> tf.Tensor:
+        """Queries [block, B, heads, W]. Any distance bias follows the keys and values."""
         masks = [mask.for_block(first, tf.shape(block)[0]) for _, mask in memories[:-1]]
-        masks.append(memories[-1].mask.for_block(first, tf.shape(block)[0], *shared[2 * len(memories) :]))
-        own = [Memory(shared[2 * index : 2 * index + 2], mask) for index, mask in enumerate(masks)]
-        return tf.transpose(attend_to(own, tf.transpose(block, [1, 2, 0, 3]), first)[0], [2, 0, 1, 3])
+        masks.append(memories[-1].mask.for_block(first, tf.shape(block)[0], *tensors[len(shared) :]))
+        mixed, _ = attend_with(masks, first, tf.transpose(block, [1, 2, 0, 3]), *tensors[: len(shared)])
+        return tf.transpose(mixed, [2, 0, 1, 3])
 
-    if with_weights or memories[-1].mask.has_one_position or not runs_in_blocks(ctx):
-        return attend_to(memories, queries)
-    shared = [tensor for keys_values, _ in memories for tensor in keys_values[:2]]
-    shared += [] if distance_bias is None else [distance_bias]
-    mixed = in_blocks(
-        attend_block, tf.transpose(queries, [2, 0, 1, 3]), shared, _QUERIES_AT_ONCE, queries.dtype
-    )
-    return tf.transpose(mixed, [1, 2, 0, 3]), None
+    if runs_in_blocks(ctx) and not (with_weights or memories[-1].mask.has_one_position):
+        tensors, by_query = (
+            shared + [distance_bias] * (distance_bias is not None),
+            tf.transpose(queries, [2, 0, 1, 3]),
+        )
+        return tf.transpose(
+            in_blocks(attend_block, by_query, tensors, _QUERIES_AT_ONCE, queries.dtype), [1, 2, 0, 3]
+        ), None
+    whole = functools.partial(attend_with, [mask for _, mask in memories], None)
+    if ctx.training and not dropout and distance_bias is None and not with_weights:
+        return recomputed(lambda *inputs: whole(*inputs)[0], queries, *shared), None
+    mixed, weights = whole(queries, *shared)
+    return mixed, weights if with_weights else None

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,6 +12,7 @@ from tf_summarizer.errors import InputError
 from tf_summarizer.models.attention import Attended, KeysValues, Memory, attend
 from tf_summarizer.models.layers import ACTIVATIONS, Adapter, Dense, Layer, Norm, lean_gelu
 from tf_summarizer.models.layout import Layout
+from tf_summarizer.models.recomputing import recomputed
 from tf_summarizer.models.rotary import rotated
 from tf_summarizer.runtime.context import Context
 
@@ -65,6 +66,10 @@ class BlockConfig:
 
     def make_norm(self, name: str, width: int | None = None) -> Norm:
         return Norm(name, width or self.width, self.epsilon, self.norm == "layer", self.norm_offset)
+
+
+def _gated(activate: Callable[[tf.Tensor], tf.Tensor], gate: tf.Tensor, values: tf.Tensor) -> tf.Tensor:
+    return activate(gate) * values
 
 
 class Attention(Layer):
@@ -203,7 +208,9 @@ class Block(Layer):
             activate = lean_gelu
         drop = functools.partial(ctx.dropout, rate=self.block_config.activation_dropout, site=self.up.name)
         if self.gain is not None:
-            hidden = drop(activate(hidden) * self.gain(inputs, ctx=ctx))
+            gated = functools.partial(_gated, activate)
+            pair = hidden, self.gain(inputs, ctx=ctx)
+            hidden = drop(recomputed(gated, *pair) if ctx.training else gated(*pair))
         elif self.block_config.activation == "relu":
             # ReLU and dropout commute, and this order keeps one tensor for the backward pass, not two.
             hidden = activate(drop(hidden))

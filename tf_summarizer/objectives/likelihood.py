@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from tf_summarizer.models.blockwise import in_blocks, runs_in_blocks
 from tf_summarizer.models.layers import Projection
 from tf_summarizer.models.layout import real_positions
+from tf_summarizer.models.recomputing import in_blocks, runs_in_blocks
 from tf_summarizer.objectives.outputs import Outputs, TeacherForcing, TokenLogits
 from tf_summarizer.runtime.context import Context
 from tf_summarizer.training.loss import Batch, Term

@@ -1,10 +1,29 @@
-"""Working through a long tensor block by block, so that what is made from it is never in memory whole."""
+"""Saving memory by computing things again in the backward pass."""
 
 from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
 from tf_summarizer.runtime.context import Context
+
+
+def recomputed(function: Callable[..., tf.Tensor], *inputs: tf.Tensor) -> tf.Tensor:
+    """`function(*inputs)`, keeping only the inputs for the backward pass. Only they get a gradient.
+
+    That pass repeats just what the gradient needs, so not a last product. `tf.recompute_grad` adds a dozen
+    ops for each input, and has no second derivative.
+    """
+
+    def backward(gradient: tf.Tensor) -> list[tf.Tensor]:
+        # Without the control dependency, TensorFlow would compute it early and hold it in memory.
+        with tf.control_dependencies([gradient := tf.convert_to_tensor(gradient)]):
+            again = [tf.identity(each) for each in inputs]
+        with tf.GradientTape() as tape:
+            tape.watch(again)
+            outputs = function(*again)
+        return tape.gradient(outputs, again, gradient)
+
+    return tf.custom_gradient(lambda *inputs: (function(*inputs), backward))(*inputs)
 
 
 def runs_in_blocks(ctx: Context) -> bool:
