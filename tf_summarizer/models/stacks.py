@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python.xla import dynamic_update_slice
 
 from tf_summarizer.models.attention import Attended, KeysValues, Mask, Memory
 from tf_summarizer.models.layers import Layer
@@ -18,6 +19,8 @@ from tf_summarizer.runtime.context import Context
 Reading = dict[str, Any]
 Cache = dict[str, Any]  # a `Reading`, and the keys and values of what has been written
 _ALL = slice(None)
+# Positions that a cache grows by. A CPU compiles a product for each new length, and keeps 0.6 MB for it.
+_GROWTH = 16
 
 
 def _self_mask(ids: tf.Tensor, is_causal: bool, distance_bias: tf.Tensor | None = None) -> Mask:
@@ -25,6 +28,12 @@ def _self_mask(ids: tf.Tensor, is_causal: bool, distance_bias: tf.Tensor | None 
     # Padding comes last, so a causal mask already hides it, and is then the same for all rows.
     visible = positions >= 0 if is_causal else ids >= 0
     return Mask(visible[:, None], positions, positions, is_causal, distance_bias)
+
+
+def _source_mask(visible: tf.Tensor, query_positions: tf.Tensor) -> Mask:
+    """For sources [B, S]. A sliding window needs to know that the queries [1, Q] follow a prompt."""
+    lengths = tf.reduce_sum(tf.cast(visible, tf.int32), 1, keepdims=True)
+    return Mask(visible[:, None], lengths + query_positions, tf.range(tf.shape(visible)[1])[None])
 
 
 def _checkpointed(function: Callable[..., Any], ctx: Context, mask: Mask, *inputs: tf.Tensor) -> Any:
@@ -43,11 +52,17 @@ def _checkpointed(function: Callable[..., Any], ctx: Context, mask: Mask, *input
 
 class Stack(Layer):
     def __init__(
-        self, name: str, block_config: BlockConfig, layers: int, cross: type[Attention] | None = None
+        self,
+        name: str,
+        block_config: BlockConfig,
+        layers: int | Sequence[BlockConfig],
+        cross: type[Attention] | None = None,
     ) -> None:
+        """`layers` is how many there are, or else each one's own config."""
         super().__init__(name, block_config.width)
         self.block_config = block_config
-        self.blocks = [Block(f"{name}.{index}", block_config, cross) for index in range(layers)]
+        configs = [block_config] * layers if isinstance(layers, int) else layers
+        self.blocks = [Block(f"{name}.{index}", config, cross) for index, config in enumerate(configs)]
         self.final_norm = block_config.make_norm(f"{name}.final_norm") if block_config.pre_norm else None
 
     def _self_attend(
@@ -102,6 +117,12 @@ class DecoderStack(Stack):
         states, prefix = self._self_attend(self.blocks[:-1], layout.unpad(states), layout, mask, ctx)
         return [*prefix, self.blocks[-1].project(states, layout, ctx)[1]]
 
+    def run_alone(self, states: tf.Tensor, ids: tf.Tensor, places: tf.Tensor, ctx: Context) -> tf.Tensor:
+        """With no source: the flat inputs [B * T, D] of ids [B, T] to the final states at flat `places`."""
+        layout, mask = layout_of(ids, ctx), _self_mask(ids, is_causal=True)
+        states, _ = self._self_attend(self.blocks, layout.unpad(states), layout, mask, ctx)
+        return self._finish(layout.pad(states, places), ctx)
+
     def run(
         self,
         states: tf.Tensor,
@@ -119,7 +140,7 @@ class DecoderStack(Stack):
         """
         layout = last_layout = layout_of(ids, ctx)
         mask = _self_mask(ids, masked is None, distance_bias)
-        source_mask, weights = Mask(reading["source_mask"][:, None]), []
+        source_mask, weights = _source_mask(reading["source_mask"], mask.query_positions), []
         if masked is not None:
             last_layout = Layout(layout.rows, 1)
             for each in (layout, last_layout):
@@ -142,7 +163,7 @@ class DecoderStack(Stack):
         return last_layout.pad(self._finish(states, ctx)), weights[-1]
 
     def new_cache(self, reading: Reading, beams: int, slots: int) -> Cache:
-        """An empty key-value cache. With `slots` 0 it grows each step; otherwise its size is fixed, for XLA.
+        """An empty key-value cache. With `slots` 0 it grows as needed; otherwise its size is fixed, for XLA.
 
         All beams of a document share one cache. The mask `lineage` [B, beams, slots] marks the slots that
         hold each beam's own prefix, so reordering beams gathers only that mask, and no keys or values.
@@ -170,19 +191,30 @@ class DecoderStack(Stack):
         rows, beams = tf.shape(parents)[0], parents.shape[1]
         lineage = tf.gather(cache["lineage"], parents, batch_dims=1)
         if not ctx.fixed_shapes:
-            lineage = tf.pad(lineage, [[0, 0], [0, 0], [0, beams]])
+            growth = tf.cast(tf.equal(position % _GROWTH, 0), tf.int32) * _GROWTH * beams
+            lineage = tf.pad(lineage, [[0, 0], [0, 0], [0, growth]])
+            heads = cache["own"][0][0].shape[1]
+            places = tf.stack(
+                tf.meshgrid(
+                    tf.range(rows), tf.range(heads), position * beams + tf.range(beams), indexing="ij"
+                ),
+                -1,
+            )
         slots = tf.range(tf.shape(lineage)[2])
         lineage = tf.where(tf.equal(slots, position * beams + tf.range(beams)[:, None]), 1, lineage)
         mask = Mask(lineage > 0, position[None, None], slots[None] // beams, distance_bias=distance_bias)
+        source_mask = _source_mask(cache["source_mask"] > 0, mask.query_positions)
 
         def write(old: tf.Tensor, new: tf.Tensor) -> tf.Tensor:
-            if not ctx.fixed_shapes:
-                return tf.concat([old, new], 2)
-            return tf.where(
-                tf.equal(slots // beams, position)[:, None], tf.gather(new, slots % beams, axis=2), old
+            """Either way is in place."""
+            if ctx.fixed_shapes:
+                return dynamic_update_slice(old, new, tf.stack([0, 0, position * beams, 0]))
+            grown = tf.ensure_shape(
+                tf.pad(old, [[0, 0], [0, 0], [0, growth], [0, 0]]), [None, heads, None, old.shape[3]]
             )
+            return tf.tensor_scatter_nd_update(grown, places, new)
 
-        own, layout, source_mask = [], Layout(rows, beams), Mask(cache["source_mask"][:, None] > 0)
+        own, layout = [], Layout(rows, beams)
         for block, source, past in zip(self.blocks, cache["source"], cache["own"], strict=True):
             inputs, new = block.project(states, layout, ctx)
             own.append(tuple(map(write, past, new)))
