@@ -42,6 +42,7 @@ EXTRAS["test"] = [
         "nbclient",
         "ipykernel",
         "psutil",
+        "playwright",
     ),
 ]
 EXTRAS["dev"] = [*EXTRAS["test"], "ruff", "mypy", "import-linter", "peft"]
