@@ -7,6 +7,7 @@ import shutil
 import urllib.request
 
 import pytest
+import tokenizers
 import transformers
 
 import tf_summarizer as tfs
@@ -61,6 +62,63 @@ def test_a_published_model_has_our_ids_and_our_text(name, tmp_path):
                 text, add_special_tokens=False
             )
         assert through(address, run, documents) == [run.summarize(documents)[0].summary]
+
+
+STRETCHED = {"factor": 4.0, "original_max_position_embeddings": 8, "rope_theta": 500.0}
+ARCHITECTURES = {
+    "llama": {
+        "rope_parameters": {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+        | STRETCHED
+    },
+    "qwen2": {},
+    "qwen3": {"head_dim": 16},
+    "smollm3": {"num_hidden_layers": 4, "pad_token_id": 0},
+    "gemma3_text": {
+        **{"num_hidden_layers": 6, "head_dim": 16, "query_pre_attn_scalar": 16, "sliding_window": 5},
+        "rope_scaling": {"rope_type": "linear", "factor": 8.0},
+    },
+}
+
+
+def save_random_model(folder, kind, vocabulary=support.VOCABULARY):
+    torch = pytest.importorskip("torch")
+    options = support.ARCHITECTURES["llama"] | {"bos_token_id": 0, "eos_token_id": 1} | ARCHITECTURES[kind]
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(kind, vocab_size=vocabulary, **options)
+    model = transformers.AutoModelForCausalLM.from_config(config).eval().requires_grad_(False)
+    for tensor in model.parameters():
+        tensor += 0.2 * torch.randn_like(tensor)
+    model.save_pretrained(folder)
+    support.write_tokenizer(folder, kind)
+    return lambda ids: model(torch.tensor([ids])).logits[0, -1].log_softmax(0).tolist()
+
+
+@pytest.mark.parametrize("kind", ARCHITECTURES)
+def test_each_architecture_has_the_probabilities_of_transformers(kind, tmp_path):
+    expected, ids = save_random_model(tmp_path / "model", kind), list(range(40, 70))
+    with llama_server.serving(greedy(tmp_path / "model").export(tmp_path, "gguf"), 256) as address:
+        reply = post(address, "/completion", prompt=ids, n_predict=1, n_probs=10, temperature=0)
+    found = {each["id"]: each["logprob"] for each in reply["completion_probabilities"][0]["top_logprobs"]}
+    assert len(found) == 10 and found == pytest.approx(
+        {each: expected(ids)[each] for each in found}, abs=0.03
+    )
+
+
+def test_a_tokenizer_like_gemmas_gives_our_ids(tmp_path):
+    """It joins characters, with a mark for each space, and spells unknown ones as bytes."""
+    backend = tokenizers.Tokenizer(tokenizers.models.BPE())
+    backend.normalizer = tokenizers.normalizers.Replace(" ", "▁")
+    reserved = ["<|turn|>", "<|end|>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    trainer = tokenizers.trainers.BpeTrainer(vocab_size=400, special_tokens=reserved, show_progress=False)
+    backend.train_from_iterator([*DOCUMENTS, *AWKWARD[:2] * 20], trainer)
+    description = json.loads(backend.to_str())
+    description["added_tokens"][2:], description["model"]["byte_fallback"] = [], True
+    backend = tokenizers.Tokenizer.from_str(json.dumps(description))
+    save_random_model(tmp_path / "model", "gemma3_text", 400)
+    backend.save(str(tmp_path / "model/tokenizer.json"))
+    with llama_server.serving(greedy(tmp_path / "model").export(tmp_path, "gguf"), 256) as address:
+        for text in [*AWKWARD, *DOCUMENTS[:3]]:
+            assert post(address, "/tokenize", content=text)["tokens"] == backend.encode(text).ids
 
 
 def test_from_documents_to_a_student_in_llama_cpp(folders, files, call, tmp_path):

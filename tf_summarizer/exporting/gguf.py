@@ -13,7 +13,8 @@ from tf_summarizer.errors import InputError
 from tf_summarizer.exporting.gguf_tokenizer import add_tokenizer, around_message, chat_template
 from tf_summarizer.exporting.huggingface import published_tensors
 from tf_summarizer.families.generation import GeneratingTask
-from tf_summarizer.models.rotary import rotary_rates
+from tf_summarizer.models.backbones.llama import with_defaults
+from tf_summarizer.models.rotary import FULL, SLIDING, rotary_rates, rotary_settings
 from tf_summarizer.runtime.extras import import_extra
 from tf_summarizer.runtime.storage import local_path, staging
 
@@ -23,15 +24,8 @@ _ADJACENT_PAIRS = ("llama", "smollm3")  # it rotates neighbours in these, where 
 _Q8_BLOCK = 32
 
 
-def _rotary(architecture: dict[str, Any], layer_type: str) -> tuple[float, dict[str, Any]]:
-    """The base of the rotary positions in this kind of layer, and all their settings."""
-    own = architecture.get("rope_scaling") or architecture.get("rope_parameters") or {}
-    own = own.get(layer_type, own)
-    return float(own.get("rope_theta") or architecture.get("rope_theta", 10_000)), own
-
-
 def _add_shape(writer: Any, task: GeneratingTask, kind: str) -> None:
-    architecture, stack = task.pretrained.architecture, task.model.decoder.stack
+    architecture, stack = with_defaults(task.pretrained.architecture), task.model.decoder.stack
     block = stack.block_config
     writer.add_context_length(task.pretrained.max_length)
     writer.add_embedding_length(block.width)
@@ -46,14 +40,14 @@ def _add_shape(writer: Any, task: GeneratingTask, kind: str) -> None:
     writer.add_key_length(block.head_width)
     writer.add_value_length(block.head_width)
     writer.add_rope_dimension_count(block.head_width)
-    base, rotary = _rotary(architecture, "full_attention")
-    writer.add_rope_freq_base(base)
+    rotary = rotary_settings(architecture, FULL)
+    writer.add_rope_freq_base(base := float(rotary["rope_theta"]))
     scaling = rotary.get("rope_type", rotary.get("type", "default"))
     if scaling == "linear":
         writer.add_string(f"{kind}.rope.scaling.type", "linear")
         writer.add_rope_scaling_factor(rotary["factor"])
     elif scaling == "llama3" and kind == "llama":
-        rates, _ = rotary_rates(architecture, block.head_width)
+        rates, _ = rotary_rates(architecture, block.head_width, FULL)
         writer.add_tensor(
             "rope_freqs.weight", (base ** (-np.arange(len(rates)) / len(rates)) / rates).astype(np.float32)
         )
@@ -61,19 +55,18 @@ def _add_shape(writer: Any, task: GeneratingTask, kind: str) -> None:
         raise InputError(f"Our GGUF export has no '{scaling}' rotary positions. Use --format transformers.")
     if kind == "gemma3":
         writer.add_sliding_window(architecture["sliding_window"])
+        writer.add_rope_freq_base_swa(float(rotary_settings(architecture, SLIDING)["rope_theta"]))
 
 
 def _check_layers(architecture: dict[str, Any], kind: str, head_width: int | None) -> None:
     """llama.cpp assumes each architecture's published pattern of layers."""
     layers = range(1, architecture.get("num_hidden_layers", 0) + 1)
     usual = {
-        "layer_types": [
-            "sliding_attention" if kind == "gemma3" and layer % 6 else "full_attention" for layer in layers
-        ],
+        "layer_types": [SLIDING if kind == "gemma3" and layer % 6 else FULL for layer in layers],
         "no_rope_layers": [int(layer % 4 > 0) for layer in layers],
         "sliding_window_pattern": 6,
         "query_pre_attn_scalar": head_width if len(layers) != 62 else 168,  # the largest Gemma 3 has its own
-        "rope_local_base_freq": 10_000,
+        "no_rope_layer_interval": 4,
     }
     for name, value in usual.items():
         if architecture.get(name) not in (None, value):
@@ -92,7 +85,7 @@ def _as_llama_cpp_has_it(name: str, values: np.ndarray, kind: str, head_width: i
 
 
 def _write(task: GeneratingTask, file: Path, bits: int) -> None:
-    gguf, architecture = import_extra("gguf", "gguf"), task.pretrained.architecture
+    gguf, architecture = import_extra("gguf", "gguf"), with_defaults(task.pretrained.architecture)
     kind = _ARCHITECTURES.get(architecture["model_type"], architecture["model_type"])
     stack, tokenizer, special = task.model.decoder.stack, task.tokenizer, task.special_tokens
     _check_layers(architecture, kind, stack.block_config.head_width)

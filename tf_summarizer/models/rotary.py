@@ -10,21 +10,27 @@ import tensorflow as tf
 from tf_summarizer.errors import InputError
 from tf_summarizer.runtime.context import Context, cast
 
+FULL, SLIDING = "full_attention", "sliding_attention"  # transformers' types of layer
 _KNOWN_KEYS = {
     *("rope_type", "type", "rope_theta", "factor", "original_max_position_embeddings"),
     *("low_freq_factor", "high_freq_factor", "beta_fast", "beta_slow", "attention_factor"),
 }
 
 
-def rotary_rates(config: Mapping[str, Any], width: int, layer_type: str) -> tuple[np.ndarray, float]:
-    """The angle for each position [width / 2], and a factor for the rotated vectors."""
+def rotary_settings(config: Mapping[str, Any], layer_type: str) -> dict[str, Any]:
+    """Those of one type of layer, from an old or a new config.json."""
     own, base = config.get("rope_parameters") or {}, config.get("rope_theta", 10_000)
     own = own.get(layer_type, own)
-    if layer_type == "sliding_attention" and "rope_local_base_freq" in config:  # Gemma's are never scaled
+    if layer_type == SLIDING and "rope_local_base_freq" in config:  # Gemma's are never scaled
         own = {"rope_theta": config["rope_local_base_freq"], **own}
     else:
         own = {"rope_theta": base, **(config.get("rope_scaling") or own)}
-    own = {name: value for name, value in own.items() if value is not None}
+    return {name: value for name, value in own.items() if value is not None}
+
+
+def rotary_rates(config: Mapping[str, Any], width: int, layer_type: str) -> tuple[np.ndarray, float]:
+    """The angle for each position [width / 2], and a factor for the rotated vectors."""
+    own = rotary_settings(config, layer_type)
     kind = own.get("rope_type", own.get("type", "default"))
     if own.pop("partial_rotary_factor", config.get("partial_rotary_factor") or 1) != 1:
         raise InputError("This model's partial_rotary_factor is not supported. Choose another model.")

@@ -61,12 +61,10 @@ class LanguageModel(Network):
         columns = tf.where(positions <= last, positions, width + tf.minimum(positions - last, length))
         both = tf.concat([source, inputs, -tf.ones_like(last)], 1)
         ids = tf.gather(both, columns, batch_dims=1)
-        if any(ctx.capacity(each) is not None for each in (source, inputs)):
-            rooms = [
-                tf.size(each) if ctx.capacity(each) is None else ctx.capacity(each)
-                for each in (source, inputs)
-            ]
-            ctx = ctx.with_capacity(ids, rooms[0] + rooms[1])
+        first, second = ctx.capacity(source), ctx.capacity(inputs)
+        if first is not None or second is not None:
+            capacity = tf.size(source) if first is None else first
+            ctx = ctx.with_capacity(ids, capacity + (tf.size(inputs) if second is None else second))
         states, ctx = self.decoder.embed(ids, positions, ctx)
         rows = places // length
         places = rows * longest + tf.gather(last[:, 0], rows) + places % length

@@ -9,7 +9,7 @@ import tensorflow as tf
 from tf_summarizer.errors import InputError
 from tf_summarizer.models.layers import Embedding, Layer, Projection
 from tf_summarizer.models.roles import declare
-from tf_summarizer.models.rotary import rotary_rates, rotation
+from tf_summarizer.models.rotary import FULL, SLIDING, rotary_rates, rotation
 from tf_summarizer.models.stacks import DecoderStack
 from tf_summarizer.models.transformer import BlockConfig
 from tf_summarizer.models.weights import Naming
@@ -50,25 +50,28 @@ _UNSUPPORTED = (
     *("mlp_bias", "use_sliding_window", "quantization_config", "use_bidirectional_attention"),
     *("attn_logit_softcapping", "final_logit_softcapping"),
 )
-_FULL, _SLIDING = "full_attention", "sliding_attention"
+
+
+def with_defaults(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {**_DEFAULTS.get(config["model_type"], {}), **config}
 
 
 def _layer_configs(config: Mapping[str, Any], block_config: BlockConfig) -> Iterator[BlockConfig]:
     """Gemma's layers mostly see a sliding window, and some of SmolLM3's have no positions."""
     numbers = range(1, config["num_hidden_layers"] + 1)
     full_every, gap = config.get("sliding_window_pattern", 1), config.get("no_rope_layer_interval")
-    types = config.get("layer_types") or [_SLIDING if number % full_every else _FULL for number in numbers]
+    types = config.get("layer_types") or [SLIDING if number % full_every else FULL for number in numbers]
     rotary = config.get("no_rope_layers") or [not gap or number % gap for number in numbers]
     for index in range(len(numbers)):
         layer_type, has_positions = types[index], rotary[index]
-        window = config["sliding_window"] if layer_type == _SLIDING else None
+        window = config["sliding_window"] if layer_type == SLIDING else None
         yield dataclasses.replace(block_config, window=window, rotation=layer_type if has_positions else None)
 
 
 class Llama(Layer):
     def __init__(self, config: Mapping[str, Any], dropout: float | None = None) -> None:
         super().__init__("decoder", config["hidden_size"])
-        config = {**_DEFAULTS.get(config["model_type"], {}), **config}
+        config = with_defaults(config)
         for option in _UNSUPPORTED:
             if config.get(option):
                 raise InputError(f"This model's {option} is not supported. Choose another model.")
@@ -97,7 +100,7 @@ class Llama(Layer):
         layers = list(_layer_configs(config, self.block_config))
         rotations = sorted({layer.rotation for layer in layers if layer.rotation})
         self._rotary = [(name, *rotary_rates(config, head_width, name)) for name in rotations]
-        self.rates, self.gain = rotary_rates(config, head_width, _FULL)
+        self.rates, self.gain = rotary_rates(config, head_width, FULL)
         self.is_gemma = config["model_type"] == "gemma3_text"
         self.vocabulary = config["vocab_size"]
         self.words = Embedding("decoder.words", self.vocabulary, width)
