@@ -54,6 +54,38 @@ def test_a_false_note_is_doubted_and_its_true_twin_is_not(false, doubt, true):
 
 
 @pytest.mark.parametrize(
+    ("document", "false", "true"),
+    [
+        ("Doctor: Any fever? Patient: No. Doctor: Any cough? Patient: Yes.", "Has a fever.", "Has a cough."),
+        (
+            "Doctor: Any fever? Patient: Yes. Doctor: Any cough? Patient: Nope.",
+            "Has a cough.",
+            "Has a fever.",
+        ),
+        ("The dose is 150 mg daily.", "50 mg daily.", "150 mg daily."),
+        ("The patient denies chest pain.", "chest pain.", "The patient denies chest pain."),
+        ("Take 5 mg.", "Take 1 mg.", "Take 1 dose of 5 mg."),
+        ("You may take 3 tablets.", "Take 5 tablets.", "Take 3 tablets."),
+        ("It began on May 3.", "It began on 6/3.", "It began on 5/3."),
+        ("It acts on behalf of 7 firms.", "It acts for 2 firms.", "It acts for 7 firms."),
+        ("Sales were $5 million.", "Sales hit $5 billion.", "Sales hit $5 million."),
+        ("We saw 20 patients in fiscal '21.", "We saw 2020 patients.", "We saw patients in 2021."),
+        ("The patient cannot walk.", "The patient can walk.", "The patient can't walk."),
+        ("All right. My left knee hurts right now.", "The right knee hurts.", "The left knee hurts."),
+        ("All right. I quit the firm.", "I never quit the firm.", "I left the firm."),
+        ("I don't smoke. I drink wine.", "She does not drink wine.", "She does not smoke and drinks wine."),
+    ],
+)
+def test_a_near_miss_is_doubted(document, false, true):
+    assert checked(false, document).doubts and not checked(true, document).doubts
+
+
+def test_two_spoken_numbers_in_a_row_are_not_made_one():
+    for text in ("one fifty microgram tablet", "one ten dollar bill"):
+        assert with_digits({"document": text}, "en")["document"].split()[0] in ("1", "one")
+
+
+@pytest.mark.parametrize(
     ("document", "summary"),
     [
         ("Sales were 1,200 units.", "Sales were 1200 units."),

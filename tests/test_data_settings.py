@@ -214,7 +214,7 @@ def test_a_doubtful_gain_names_the_rows_that_it_was_measured_on(split, capsys):
     records = tfs.read_records([("Some start. Then comes the rest.", "a b c")] * 2)
     texts = ([Result(id="", summary=text, stop_reason="end")] * 2 for text in ("a b", "a b c"))
     with on_screen():
-        report_verdict(records, *texts, None, Config(), split)
+        report_verdict(records, *texts, None, Config(), split=split)
     assert f"on 2 {split} rows, its gain could be noise" in capsys.readouterr().err
 
 

@@ -46,6 +46,12 @@ def test_a_cut_sentence_is_dropped():
     assert (result.summary, result.stop_reason) == (SENTENCES[0], "end")
 
 
+def test_nothing_is_joined_to_a_cut_sentence():
+    cut = Result(id="1", summary=SENTENCES[0][:15], stop_reason="max_length")
+    (result,) = of_length(20, [RECORD], [cut], Checker(), lead_three)
+    assert result.summary in RECORD["document"] and result.stop_reason == "end"
+
+
 def test_words_are_counted_as_a_word_processor_does():
     assert [count_words(text) for text in ("- It's $1.5 million - or so.", "今天下雨 ok")] == [5, 5]
 

@@ -12,6 +12,7 @@ import tf_summarizer as tfs
 from tests import support, toy
 from tf_summarizer.config import Config, Data, Seq2Seq
 from tf_summarizer.data.batching import pad
+from tf_summarizer.decoding.rules import Settings
 from tf_summarizer.models.backbones.bert import Bert
 from tf_summarizer.models.backbones.gpt2 import Gpt2
 from tf_summarizer.models.weights import import_weights
@@ -323,7 +324,9 @@ def test_logits_and_generated_ids(name, stop, xla, tmp_path):
     }
     stop = {True: "full", False: "likely", "never": "exact"}[stop]
     decode = dataclasses.replace(task.config.decode, **settings, beam_stop=stop, xla=xla)
-    ours = task.search(decode)(source, np.full(16, 99, np.int32), np.zeros(16, np.int32)).tokens.numpy()
+    ours = task.searcher.traced(Settings.of(decode))(
+        source, np.full(16, 99, np.int32), np.zeros(16, np.int32)
+    ).tokens.numpy()
     ours = [row[row >= 0].tolist() for row in ours]
     # Their rows are padded after the end marker, which BART also starts with.
     end = reference.generation_config.eos_token_id
@@ -413,8 +416,11 @@ def test_bertscore_equals_the_package(name, layer, options, tmp_path):
         tiny("bert", tmp_path)
         name = str(tmp_path)
     rows = support.rows(6)
-    candidates = [row["summary"] for row in rows] + [TEXTS[0] * 5]
-    references = [[row["document"], rows[0]["summary"] + " stone"] for row in rows] + [[TEXTS[1], TEXTS[0]]]
+    # Each text fits the window: the package would cut a longer one, which we read whole.
+    candidates = [row["summary"] for row in rows] + [TEXTS[0][:50]]
+    references = [[row["document"], rows[0]["summary"] + " stone"] for row in rows] + [
+        [TEXTS[1], TEXTS[0][20:80]]
+    ]
     flat = [text for texts in references for text in texts]
     reference = bert_score.BERTScorer(
         name,

@@ -21,7 +21,7 @@ from tf_summarizer.exporting import sentences as graph_sentences
 from tf_summarizer.fitting import examples
 from tf_summarizer.inference.repeats import without_repeats
 from tf_summarizer.passages.excerpts import Excerpter
-from tf_summarizer.passages.learning import drawn_on, learn_selectors
+from tf_summarizer.passages.learning import learn_selectors, oracle_labels
 from tf_summarizer.passages.selector import (
     FEATURES,
     FOR_A_REQUEST,
@@ -110,8 +110,8 @@ def test_a_training_row_is_chosen_for_by_a_selector_that_never_saw_its_summary(e
     rows = [planted(seed) for seed in range(24)]
     changed = rows[0] | {"summary": rows[0]["document"].splitlines()[-1]}
     before, after = (learn_selectors(excerpter, [first, *rows[1:]]) for first in (rows[0], changed))
-    assert before.unseen_by(rows[0]) == after.unseen_by(changed) and before.whole != after.whole
-    assert sum(before.unseen_by(row) != after.unseen_by(row) for row in rows) > len(rows) / 2
+    assert before.out_of_fold(rows[0]) == after.out_of_fold(changed) and before.whole != after.whole
+    assert sum(before.out_of_fold(row) != after.out_of_fold(row) for row in rows) > len(rows) / 2
 
 
 def test_no_selector_is_learned_from_few_long_rows_or_from_summaries_that_share_no_word(excerpter):
@@ -122,7 +122,7 @@ def test_no_selector_is_learned_from_few_long_rows_or_from_summaries_that_share_
 
 def test_a_figure_outweighs_a_word_in_finding_what_a_summary_drew_on():
     pieces = ["Sales rose well. ", "It was 4.5 in all. ", "It was 7 in all. ", "Staff left."]
-    found = drawn_on(pieces, list(map(stems_of, pieces)), "Sales rose to 4.5.\nStaff left.\nZebra")
+    found = oracle_labels(pieces, list(map(stems_of, pieces)), "Sales rose to 4.5.\nStaff left.\nZebra")
     assert found.tolist() == [False, True, False, True]
 
 
@@ -216,6 +216,8 @@ def test_a_graph_drops_the_same_repeats():
         "İ",
         "Σ",
         "Red",
+        "- Red",
+        "Dose:",
     ]
     texts = [
         "".join(
@@ -232,10 +234,10 @@ def test_a_graph_drops_the_same_repeats():
 class FourLetters(Prompter):
     """Four characters make a token, so pieces often take more together than apart."""
 
-    def costs(self, sentences):
+    def token_counts(self, sentences):
         return [len(text) // 4 for text in sentences]
 
-    def room(self, record):
+    def token_budget(self, record):
         return self.limit
 
     def prompts(self, records):
@@ -315,12 +317,12 @@ def test_the_writer_trains_on_out_of_fold_choices_with_or_without_the_cache(sele
         own = [excerpter.excerpt(each, "select", selector_for(each)).record for each in records]
         return [prompt.ids.tolist() for prompt in task.prompter.prompts(own)]
 
-    assert sources(selectors.unseen_by) != sources(lambda _: selectors.whole)
+    assert sources(selectors.out_of_fold) != sources(lambda _: selectors.whole)
     for cache in (None, tmp_path):  # a resume with an empty cache must learn the same selectors again
         if cache:
             monkeypatch.setenv("TF_SUMMARIZER_CACHE", str(cache))
         trained = [each["source"].tolist() for each in examples.training_examples(task, corpus)]
-        assert trained == sources(selectors.unseen_by)
+        assert trained == sources(selectors.out_of_fold)
 
 
 def test_a_later_run_on_short_texts_keeps_the_selector(selecting, untraced):

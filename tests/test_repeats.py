@@ -25,6 +25,10 @@ from tf_summarizer.inference.tensorflow_engine import TensorFlowEngine
         ("Ask Acme Inc. Then ask Acme Inc. Then go.", None),
         ("Give 5 mg to children. Give 50 mg to children.", None),
         ("It is safe for adults. It is not safe for adults.", None),
+        ("Medications:\nNone.\nAllergies:\nNone.", None),
+        ("Aspirin 5 mg. Take once a day. Warfarin 2 mg. Take once a day.", None),
+        ("Aspirin\nDose:\n5 mg\nWarfarin\nDose:\n5 mg", None),
+        ("Aspirin\nDose:\n5 mg\nDose:\n5 mg\nDose:\n5 mg", "Aspirin\nDose:\n5 mg\nDose:\n5 mg"),
         ("Tests: Passed. Review: Passed.", None),
         ("- 5 degrees at noon\n-5 degrees at noon", None),
     ],
@@ -36,7 +40,9 @@ def test_only_a_sentence_that_was_already_written_is_dropped(text, expected):
 def test_lines_are_kept_once_each_and_in_their_order():
     generator = random.Random(0)
     for _ in range(200):
-        lines = [" ".join(generator.choices(support.WORDS[:2], k=generator.randint(1, 3))) for _ in range(6)]
+        lines = [
+            "- " + " ".join(generator.choices(support.WORDS[:2], k=generator.randint(1, 3))) for _ in range(6)
+        ]
         assert without_repeats("\n".join(lines)).splitlines() == list(dict.fromkeys(lines))
 
 

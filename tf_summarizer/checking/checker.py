@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from tf_summarizer.checking.evidence import Passage, Source
-from tf_summarizer.checking.faults import denial_faults, figure_faults, opposite_faults
+from tf_summarizer.checking.faults import figure_faults, negation_faults, opposite_faults
 from tf_summarizer.checking.figures import stated_figures
 from tf_summarizer.checking.languages import is_english
 from tf_summarizer.checking.lexicon import Lexicon, chance_of, request_term
@@ -22,9 +22,9 @@ from tf_summarizer.results import Result
 
 _ONLY_ENGLISH = "Only English can be judged."
 _SUPPORTED, _ENTAILED = 50, 60  # a sentence is doubted below this score of ours, or of an entailment model
-# A sentence's risk: for each word out of nowhere, for its share of new word pairs, and for each fault.
+# A sentence's risk: for each novel word, for its share of new word pairs, and for each fault.
 _WORD_RISK, _PAIR_RISK, _FAULT_RISK = 0.2, 0.3, 0.8
-_EXPECTED, _UNHEARD_OF = 0.3, 0.005  # chances of an added word, between which its surprise runs from 0 to 1
+_EXPECTED, _LEAST_CHANCE = 0.3, 0.005  # chances of an added word, between which its surprise runs from 0 to 1
 _COVERED = 0.05  # the least chance of a usual request, for a document that covers it
 _LOOP = re.compile(r"(?s)(?=\S*[^\W\d])(\b.{4,120}?)\1\1")
 _STOPS = {
@@ -36,7 +36,7 @@ _STOPS = {
 # These say how to write, so a document need not have them.
 _INSTRUCTING = stems_in(
     "summarize summarise summary describe explain list give write tell say said think thought discuss "
-    "discussion "
+    "discussion happen tl dr tldr "
     "talk whole overall general main key point topic brief briefly short one two three sentence word bullet "
     "paragraph line title headline plain simple language please document text meeting conversation article "
     "paper"
@@ -87,11 +87,11 @@ class Checker:
         )
 
     def _surprise(self, stem: str, source: Source) -> float:
-        """From 0 for a word that the document has or leads one to expect, to 1 for one out of nowhere."""
-        if stem in source.holders:
+        """From 0 for a word that the document has or leads one to expect, to 1 for a novel one."""
+        if stem in source.inverted_index:
             return 0.0
-        chance = min(max(chance_of(stem, self.lexicon, source.holders), _UNHEARD_OF), _EXPECTED)
-        return math.log(_EXPECTED / chance) / math.log(_EXPECTED / _UNHEARD_OF)
+        chance = min(max(chance_of(stem, self.lexicon, source.inverted_index), _LEAST_CHANCE), _EXPECTED)
+        return math.log(_EXPECTED / chance) / math.log(_EXPECTED / _LEAST_CHANCE)
 
     def _judged(self, sentence: str, source: Source, can_judge: bool) -> Judgement:
         text, words = in_digits(sentence, self.language, least=4), content_words(sentence)
@@ -100,9 +100,9 @@ class Checker:
         faults = list(figure_faults(text, source, self.language))
         if not can_judge:
             return Judgement(sentence, None, evidence, faults)
-        if sentence in source.document:
+        if source.has_sentence(sentence):
             return Judgement(sentence, 100.0, evidence)
-        faults += [*denial_faults(words, source), *opposite_faults(sentence, source)]
+        faults += [*negation_faults(words, source), *opposite_faults(sentence, source)]
         pairs = list(itertools.pairwise(tokens_of(sentence)))
         risk = (
             _WORD_RISK * math.fsum(self._surprise(stem, source) for stem in stems)
@@ -123,9 +123,13 @@ class Checker:
         elif self.requests:
             term = request_term(request)
             has_cues = max(self.lexicon.get(term, {}).values(), default=0) > 2 * _COVERED
-            if has_cues and chance_of(term, self.lexicon, source.holders) < _COVERED:
+            if has_cues and chance_of(term, self.lexicon, source.inverted_index) < _COVERED:
                 yield f"The document does not seem to cover the request {_quoted(request)}."
-        elif subjects and subjects.isdisjoint(source.holders) and is_english(source.document, self.language):
+        elif (
+            subjects
+            and subjects.isdisjoint(source.inverted_index)
+            and is_english(source.document, self.language)
+        ):
             yield f"The document does not seem to cover the request {_quoted(request)}."
 
     def checked(self, record: Record, result: Result, entailed: Sequence[float] | None = None) -> Result:

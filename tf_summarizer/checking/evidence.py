@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 
 from tf_summarizer.checking.figures import known_figures
-from tf_summarizer.checking.words import answer_in, content_words, tokens_of
+from tf_summarizer.checking.words import answer_in, content_words, literal_words, tokens_of
 from tf_summarizer.data.pieces import pieces_of
 
 _SPEAKER = re.compile(r"[^\s:.?!][^\n:.?!]{0,30}:\s")
@@ -23,7 +23,7 @@ class Passage:
     end: int
     text: str
     space: str  # what follows it
-    stances: dict[str, set[bool]]  # for each stem: True if it is affirmed here, False if it is denied
+    polarities: dict[str, set[bool]]  # for each stem: True if it is affirmed here, False if it is denied
     figures: set[str]
 
 
@@ -41,29 +41,28 @@ def _with_answers(document: str) -> Iterator[tuple[int, list[str]]]:
 def _goes_on(held: list[str], piece: str) -> bool:
     last = held[-1]
     is_question = last.rstrip().endswith("?") and len(held) < 4
-    is_bare_answer = (
-        1 < len(held) < 5 and len(last.split()) <= 3 and not last.endswith("\n")
-    )  # such as "Yes."
+    is_same_turn = not (last.endswith("\n") or _SPEAKER.match(piece) or piece.rstrip().endswith("?"))
+    is_bare_answer = 1 < len(held) < 5 and len(last.split()) <= 3 and is_same_turn  # such as "Yes."
     is_cut_figure = len(held) < 8 and last[-3:-2].isdigit() and last.endswith(". ") and piece[:1].isdigit()
     return is_question or is_bare_answer or is_cut_figure
 
 
-def _stances(pieces: list[str]) -> dict[str, set[bool]]:
+def _polarities(pieces: list[str]) -> dict[str, set[bool]]:
     said = [piece[speaker.end() :] if (speaker := _SPEAKER.match(piece)) else piece for piece in pieces]
     answer = next((answer_in(text) for text in said[1:] if not text.rstrip().endswith("?")), None)
-    stances: dict[str, set[bool]] = {
+    polarities: dict[str, set[bool]] = {
         word.stem: set() for piece in pieces for word in content_words(piece[:32])
     }
     for word in content_words(" . ".join(said)):
-        stance = False if word.is_denied else answer if word.is_asked else True
-        stances.setdefault(word.stem, set()).update(() if stance is None else [stance])
-    return stances
+        polarity = False if word.is_negated else answer if word.is_asked else True
+        polarities.setdefault(word.stem, set()).update(() if polarity is None else [polarity])
+    return polarities
 
 
 class Source:
     def __init__(self, document: str, language: str) -> None:
         self.document, self.passages = document, list[Passage]()
-        self.holders: dict[str, list[int]] = {}  # the passages that have each stem or figure
+        self.inverted_index: dict[str, list[int]] = {}  # the passages that have each stem or figure
         for start, pieces in _with_answers(document):
             whole = "".join(pieces)
             text = whole.rstrip()
@@ -72,11 +71,11 @@ class Source:
                 start + len(text),
                 text,
                 whole[len(text) :],
-                _stances(pieces),
+                _polarities(pieces),
                 known_figures(text, language),
             )
-            for term in (*passage.stances, *passage.figures):
-                self.holders.setdefault(term, []).append(len(self.passages))
+            for term in (*passage.polarities, *passage.figures):
+                self.inverted_index.setdefault(term, []).append(len(self.passages))
             self.passages.append(passage)
 
     @functools.cached_property
@@ -88,21 +87,28 @@ class Source:
         return set(itertools.pairwise(tokens_of(self.document)))
 
     @functools.cached_property
-    def tokens(self) -> set[str]:
-        return {token for pair in self.pairs for token in pair}
+    def literal_words(self) -> set[str]:
+        return literal_words(self.document)
+
+    def has_sentence(self, sentence: str) -> bool:
+        """Whole, since "chest pain." is also the end of "She denies chest pain."."""
+        opening = r"(?:^|[.!?:][\"')”’]*\s)[\s\"'(“‘•*-]*"
+        return sentence in self.document and bool(
+            re.search(rf"(?m){opening}{re.escape(sentence)}(?:(?<!\w)|\s*(?:[.!?]|$))", self.document)
+        )
 
     def having(self, term: str) -> list[Passage]:
-        return [self.passages[index] for index in self.holders.get(term, ())]
+        return [self.passages[index] for index in self.inverted_index.get(term, ())]
 
     def evidence(self, terms: set[str]) -> list[Passage]:
         """The best first. Each adds the most of the terms that are still wanted, weighed by rarity."""
-        chosen, wanted = list[Passage](), terms & self.holders.keys()
+        chosen, wanted = list[Passage](), terms & self.inverted_index.keys()
         while wanted and len(chosen) < _MOST_PASSAGES:
             gains: dict[int, float] = {}
             for term in sorted(wanted):
-                rarity = math.log((1 + len(self.passages)) / len(self.holders[term]))
-                for index in self.holders[term]:
+                rarity = math.log((1 + len(self.passages)) / len(self.inverted_index[term]))
+                for index in self.inverted_index[term]:
                     gains[index] = gains.get(index, 0) + rarity
             chosen.append(self.passages[max(sorted(gains), key=gains.__getitem__)])
-            wanted -= {*chosen[-1].stances, *chosen[-1].figures}
+            wanted -= {*chosen[-1].polarities, *chosen[-1].figures}
         return chosen

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tf_summarizer.checking.evidence import Source
 from tf_summarizer.checking.figures import is_known, stated_figures
-from tf_summarizer.checking.words import Word, has_denial, tokens_of
+from tf_summarizer.checking.words import Word, has_negation, literal_words
 from tf_summarizer.data.numbers import in_digits
 
 LACKS_FIGURE = "The document lacks the figure"
@@ -29,7 +29,7 @@ def figure_faults(sentence: str, source: Source, language: str) -> Iterator[str]
     ages = {each for match in _AGE.findall(sentence) for each in match}
     for figure in stated_figures(sentence):
         if not is_known(figure, source.figures):
-            yield f"{LACKS_FIGURE} {figure.text}"
+            yield f"{LACKS_FIGURE} {figure.text} {figure.scale or ''}".rstrip()
         elif figure.text in ages and not any(
             _AGE_CUES.search(in_digits(passage.text, language).replace("’", "'"))
             for passage in source.having(figure.value)
@@ -37,29 +37,31 @@ def figure_faults(sentence: str, source: Source, language: str) -> Iterator[str]
             yield f"The document has {figure.text}, but not as an age"
 
 
-def denial_faults(words: Sequence[Word], source: Source) -> Iterator[str]:
+def negation_faults(words: Sequence[Word], source: Source) -> Iterator[str]:
     """What the sentence denies, and then what it affirms, is at fault if the document mostly differs."""
-    for is_denied in (True, False):
+    for is_negated in (True, False):
         against, agreeing = [], 0
-        for word in (word for word in words if word.is_denied == is_denied):
+        for word in (word for word in words if word.is_negated == is_negated):
             passages = source.having(word.stem)
-            stances = {stance for passage in passages for stance in passage.stances[word.stem]}
-            agreeing += (not is_denied) in stances
-            # A denial's reach is only guessed, so one anywhere near the word will do.
-            if stances == {is_denied} and not (is_denied and any(has_denial(each.text) for each in passages)):
+            polarities = {polarity for passage in passages for polarity in passage.polarities[word.stem]}
+            agreeing += (not is_negated) in polarities
+            # A negation's reach is only guessed, so one anywhere near the word will do.
+            if polarities == {is_negated} and not (
+                is_negated and any(has_negation(each.text) for each in passages)
+            ):
                 against.append(word.text)
         if 2 * len(against) > agreeing:
-            ours, theirs = ("denies", "affirms") if is_denied else ("affirms", "denies")
+            ours, theirs = ("denies", "affirms") if is_negated else ("affirms", "denies")
             yield f'The summary {ours} "{against[0]}", which the document {theirs}'
 
 
 def opposite_faults(sentence: str, source: Source) -> Iterator[str]:
-    own = set(tokens_of(sentence))
+    own = literal_words(sentence)
     for pair in _OPPOSITES:
         for ours, theirs in (pair, pair[::-1]):
             written, said = (
                 [word for word in ours if word in own],
-                [word for word in theirs if word in source.tokens],
+                [word for word in theirs if word in source.literal_words],
             )
-            if written and said and source.tokens.isdisjoint(ours):
+            if written and said and source.literal_words.isdisjoint(ours):
                 yield f'The summary says "{written[0]}" where the document says "{said[0]}"'

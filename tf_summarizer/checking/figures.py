@@ -13,11 +13,14 @@ _WRITTEN = re.compile(r"(?<![^\W\d_])(?<!\d)(?<!\d[.,])\d+(?:[.,]\d+)*")  # "B12
 _THOUSANDS = re.compile(r",(?=\d{3}(?!\d))")
 _TOKENIZED = re.compile(r"(?<=\d[.,]) (?=\d)")  # "13, 000"
 _SAID_IN_PARTS = re.compile(r"\b\d{1,2}(?:[ -](?:oh? )?\d{1,2})+\b")  # "nineteen eighty three", "one forty"
-_YEAR = re.compile(r"(?:19|20)\d\d")
 _SCALED = re.compile(
     r"(?<![\d.,])(\d{1,9}(?:,\d{3}){0,4}(?:\.\d{1,9})?) ?(cents?|thousand|million|billion)\b"
 )
 _SCALES = {"cent": ("0.01",), "thousand": ("1e3",), "million": ("1e6", "1e-3"), "billion": ("1e9", "1e3")}
+_LARGE = {"million": 10**6, "billion": 10**9}
+_MEASURED = re.compile(r"(?i)\$1|1 ?(?:%|m[gl]\b|mcg\b|[mb]illion)")
+_SHORT_YEAR = re.compile(r"(?:['’/]|\b(?:in|since|of|fiscal|fy|year|from|to|around|until|by) ?)(\d\d)\b")
+_MAY_AS_A_VERB = re.compile(r"(?<!\bin )(?<!\bof )(?<!\bon )(?<!since )(?<!last )(?<!\d )\bmay\b(?! \d)")
 _MONTHS = "january february march april may june july august september october november december"
 _DECADES = "twenties thirties forties fifties sixties seventies eighties nineties"
 _IMPLIED = (
@@ -30,8 +33,8 @@ _IMPLIED = (
 class Figure(NamedTuple):
     text: str
     value: str
-    start: int
     before: str  # the character
+    scale: str | None  # such as "million"
 
 
 def _value(digits: str) -> str:
@@ -41,17 +44,14 @@ def _value(digits: str) -> str:
 
 
 def stated_figures(text: str) -> list[Figure]:
-    """Those that the document must have. A lone 1 may stand for "a", and a number may open a list."""
-    figures = (
-        Figure(match[0], _value(match[0]), match.start(), text[match.start() - 1 : match.start()])
-        for match in _WRITTEN.finditer(text)
-    )
-    is_numbering = re.match(r"\s*\d{1,2}[.)](\s|$)", text)
-    return [
-        each
-        for each in figures
-        if each.value != "1" and not (is_numbering and each.start < is_numbering.end())
-    ]
+    """The numbers to verify. A 1 with no unit may stand for "a", and a number may open a list."""
+    numbering, figures = re.match(r"\s*\d{1,2}[.)](\s|$)", text), []
+    for match in _WRITTEN.finditer(text, numbering.end() if numbering else 0):
+        start, value = match.start(), _value(match[0])
+        if value != "1" or _MEASURED.match(text, start) or _MEASURED.match(text, start - 1):
+            scaled = _SCALED.match(text, start)
+            figures.append(Figure(match[0], value, text[start - 1 : start], scaled[2] if scaled else None))
+    return figures
 
 
 def _readings(text: str) -> Iterator[str]:
@@ -68,8 +68,10 @@ def _readings(text: str) -> Iterator[str]:
         yield from (
             f"{Decimal(_value(digits)) * Decimal(each):f}" for each in _SCALES[scale.removesuffix("s")]
         )
-    yield from (str(_IMPLIED[word]) for word in re.findall("[a-z]+", text) if word in _IMPLIED)
-    yield from ["2"] * ("half" in text)  # as in 1/2
+    words = re.findall("[a-z]+", _MAY_AS_A_VERB.sub("", text))
+    yield from (str(_IMPLIED[word]) for word in words if word in _IMPLIED)
+    yield from ["2"] * ("half" in words)  # as in 1/2
+    yield from (century + year for year in _SHORT_YEAR.findall(text) for century in ("19", "20"))
     yield from (f"{whole}.5" for whole in re.findall(r"(\d+) and a half", text))
 
 
@@ -81,10 +83,10 @@ def known_figures(passage: str, language: str) -> set[str]:
 
 
 def is_known(figure: Figure, known: set[str]) -> bool:
-    """A year may be given by its last two digits, on either side, as in "fiscal '21" and "10/23/92"."""
-    forms = {figure.value}
-    if _YEAR.fullmatch(figure.text):
-        forms.add(_value(figure.text[2:]))
-    elif figure.before in ("/", "'", "’"):
-        forms |= {f"19{figure.text}", f"20{figure.text}"}
-    return not forms.isdisjoint(known)
+    """A year may be given by its last two digits, as in "10/23/92". Five million is not five billion."""
+    if figure.scale in _LARGE:
+        sizes = {scale: _value(f"{Decimal(figure.value) * size:f}") for scale, size in _LARGE.items()}
+        if not known.isdisjoint(sizes.values()):
+            return sizes[figure.scale] in known
+    centuries = ("19", "20") if figure.before in ("/", "'", "’") else ()
+    return not known.isdisjoint([figure.value, *(century + figure.text for century in centuries)])

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from tf_summarizer.checking.words import stems_in
 from tf_summarizer.data.reading import Record
 
-# For each stem, the chance that a summary adds it: under "" to any document, under a stem to one with that.
+# stem -> cue -> the chance that a summary adds the stem, if its document has the cue. "" is any document.
 Lexicon = Mapping[str, Mapping[str, float]]
 _FEWEST_DOCUMENTS, _FEWEST_TOGETHER = 5, 3  # rarer words would give away a training row
 _MOST_CUES = 12
@@ -26,15 +26,15 @@ def learn_lexicon(records: Sequence[Record], requests: Collection[str] = ()) -> 
         asked = [request_term(record["request"])] if record.get("request") in requests else []
         for stem in (*stems_in(record["summary"]) - own, *asked):
             additions.setdefault(stem, []).append(index)
-    spread, lexicon = Counter(stem for own in documents for stem in own), {}
+    document_frequency, lexicon = Counter(stem for own in documents for stem in own), {}
     for stem, rows in sorted(additions.items()):
         if len(rows) >= _FEWEST_DOCUMENTS:
-            usual = len(rows) / (len(records) - spread[stem] + 1)
+            usual = len(rows) / (len(records) - document_frequency[stem] + 1)
             together = Counter(cue for index in rows for cue in documents[index])
             chances = {
-                cue: count / (spread[cue] + 2)
+                cue: count / (document_frequency[cue] + 2)
                 for cue, count in together.items()
-                if count >= _FEWEST_TOGETHER and spread[cue] >= _FEWEST_DOCUMENTS
+                if count >= _FEWEST_TOGETHER and document_frequency[cue] >= _FEWEST_DOCUMENTS
             }
             best = sorted(
                 (cue for cue in chances if chances[cue] > 2 * usual), key=lambda cue: (-chances[cue], cue)

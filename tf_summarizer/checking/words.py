@@ -17,11 +17,14 @@ def _set(words: str) -> frozenset[str]:
     return frozenset(words.split())
 
 
-_DENIALS = _set("no not n't never none nothing neither nor without deny denies denied denying negative nope")
+_NEGATIONS = _set(
+    "no not n't never none nothing neither nor without deny denies denied denying negative nope unable"
+)
 _NEW_CLAUSE = _set("but except however although though just only because so which who when than . ; : ? !")
 # "No, I do" and "No 1" deny nothing that follows, and "the test was negative" denies what came before.
 _REWORDED = (
     (re.compile(r"(?i)\b(no|nope)(?:,|(?=\.? ?\d))"), r"\1;"),
+    (re.compile(r"(?i)\band (?=(?:I|he|she|they|is|has|was|does|\w+s \w+)\b)"), "; "),
     (re.compile(r"(?i)(^|[.;:,] )((?:\w+ ){1,6})negative(?=[.;,]|$)"), r"\1; negative \2;"),
 )
 _FUNCTION_WORDS = _set(
@@ -32,6 +35,12 @@ _FUNCTION_WORDS = _set(
     until up us ve very was we were what where while why will with wo would you your yes yeah okay oh um uh
     well like"""
 )
+_IDIOMS = re.compile(
+    r"(?i)(?:\ball|\b(?:is|are|that)|['’](?:s|re)|[.,:?!]) right(?= ?[.,?!]| (?:then|so)\b)"
+    r"|\bright (?:now|away|here|there|after|before)\b"
+    r"|\bleft (?:the|an?|my|his|her|for|home|work|school|in|at|it)\b"
+    r"|\bpassed (?!away)|\b(?:of|a|assisted|daily) living|\bliving (?:room|will)"
+)
 _HESITATION = r"(?i)\W*(?:(?:um+|uh+|oh|well|hm+|ah|actually)\W+)*"
 _YES = re.compile(_HESITATION + r"(?:yes|yeah|yep|yup|sure|i do\b(?! not))")
 _NO = re.compile(_HESITATION + r"(?:no|nope|nah|not|never|none|nothing|i do(?:n't| not))\b")
@@ -39,34 +48,41 @@ _NO = re.compile(_HESITATION + r"(?:no|nope|nah|not|never|none|nothing|i do(?:n'
 
 @functools.lru_cache(2**16)
 def _stem(word: str) -> str:
-    """Cut short, so that "allergic" meets "allergies". A stemmer cannot be shared between threads."""
+    """Six letters, so that "allergic" matches "allergies". A stemmer cannot be shared between threads."""
     return Stemmer.Stemmer("english", 0).stemWord(word)[:6]
 
 
 class Word(NamedTuple):
     text: str
     stem: str
-    is_denied: bool
+    is_negated: bool
     is_asked: bool  # it is part of a question
 
 
 def tokens_of(text: str) -> list[str]:
     joined = _SPELLED_OUT.sub(lambda letters: letters[0].replace(" ", ""), text)
-    return _WORD.findall(joined.lower().replace("’", "'").replace("ma'am", "madam"))
+    return _WORD.findall(
+        joined.lower().replace("’", "'").replace("ma'am", "madam").replace("cannot", "can not")
+    )
+
+
+def literal_words(text: str) -> set[str]:
+    """Its words, without those that only look like a side or like life and death, as in "all right"."""
+    return set(tokens_of(_IDIOMS.sub(" ", text)))
 
 
 def content_words(text: str) -> list[Word]:
-    """A denial reaches to the end of its clause."""
-    words, sentence, is_denied = list[Word](), list[tuple[str, bool]](), False
+    """A negation reaches to the end of its clause."""
+    words, sentence, is_negated = list[Word](), list[tuple[str, bool]](), False
     for pattern, rewrite in _REWORDED:
         text = pattern.sub(rewrite, text)
     for token in [*tokens_of(text), "."]:
-        is_denied = token in _DENIALS or (is_denied and token not in _NEW_CLAUSE)
+        is_negated = token in _NEGATIONS or (is_negated and token not in _NEW_CLAUSE)
         if token in ".?!":
             words += [Word(own, _stem(own), denied, token == "?") for own, denied in sentence]
             sentence = []
-        elif not (token in _DENIALS or token in _NEW_CLAUSE or token in _FUNCTION_WORDS):
-            sentence.append((token, is_denied))
+        elif not (token in _NEGATIONS or token in _NEW_CLAUSE or token in _FUNCTION_WORDS):
+            sentence.append((token, is_negated))
     return words
 
 
@@ -74,8 +90,8 @@ def stems_in(text: str) -> set[str]:
     return {word.stem for word in content_words(text)}
 
 
-def has_denial(text: str) -> bool:
-    return not _DENIALS.isdisjoint(tokens_of(text))
+def has_negation(text: str) -> bool:
+    return not _NEGATIONS.isdisjoint(tokens_of(text))
 
 
 def answer_in(reply: str) -> bool | None:

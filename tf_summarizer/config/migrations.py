@@ -1,4 +1,4 @@
-"""Reading what earlier releases stored. No other code knows of them.
+"""Reading what earlier releases stored.
 
 Runs, exports and `.keras` files each record their format version. A step turns one version's JSON into the
 next's, in place. It is given whichever of the config's sections, and of a run's `notes`, were stored.

@@ -102,7 +102,10 @@ class Train(Section):
         resumable=True,
     )
     max_batch_tokens: int | None = key(
-        None, "Split a micro-batch with more padded tokens than this.", least=1, resumable=True
+        None,
+        "Split a micro-batch with more padded tokens. Unset: 1,536 for a large Seq2Seq on a CPU.",
+        least=1,
+        resumable=True,
     )
     group_by_length: bool = key(True, "Put examples of like length in the same update.")
     epochs: int | None = key(None, "Passes over the data. Unset: from its size.", least=1, resumable=True)

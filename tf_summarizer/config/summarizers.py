@@ -44,7 +44,7 @@ class Seq2Seq(Rewarded):
 
 @dataclass(frozen=True, kw_only=True)
 class CausalLM(Rewarded):
-    """Fine-tune a decoder-only language model: a Llama, such as SmolLM2, a Qwen2 or a GPT-2."""
+    """Fine-tune a decoder-only language model: Llama, SmolLM2 or 3, Qwen2 or 3, Gemma 3 or GPT-2."""
 
     pretrained: str | None = backbone_key(
         "HuggingFaceTB/SmolLM2-135M-Instruct",

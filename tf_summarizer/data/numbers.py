@@ -10,8 +10,11 @@ from tf_summarizer.data.sentences import primary_language
 
 _SPOKEN_IN = ("en", "de", "fr", "es", "pt", "it", "nl")
 _DIGITS = re.compile(r"\d+")
+# Before another word they may be two numbers, as in "one fifty microgram tablet".
 _SAID_IN_HALVES = re.compile(
-    r"(?<![\d.,])(?<!\bat )\b(19|20|1) (\d\d)\b(?![.,]\d| ?(?:%|m ?g|milli))", re.IGNORECASE
+    r"(?<![\d.,])(?<!\bat )\b(19|20|1) (\d\d)\b(?![.,]\d| ?%|-)"
+    r"(?= ?(?:[^\w ]|$)| (?:over|and|or|to|at|in|on|for|with|when|after|but|so|I|pounds)\b)",
+    re.IGNORECASE | re.MULTILINE,
 )
 _SCALE = re.compile(r"(?i)(\b(?:[mb]|tr)illi[oa]\w+|(?<=\d )(?:hundred|thousand))")  # these stay words
 _LEAST_LONE = 10  # "one" and "second" are seldom figures

@@ -16,7 +16,8 @@ CUT = "\x00"  # marks a piece's end; the reader leaves none in a document
 SENTENCE_RULES = (
     ("([^ .\n][^ .\n][.!?][\"')\\]”’]? )([^a-z \n])", "\\1\x00\\2"),
     ("( [.!?] |[。！？।؟])([^ \n])", "\\1\x00\\2"),
-    ("((?:^|[ (\x00])(?:Mr|Mrs|Ms|Dr|Prof|St|vs|al|Fig|No|Inc)\\. )\x00", r"\1"),
+    ("((?:^|[ (\x00])(?:Mr|Mrs|Ms|Dr|Prof|St|vs|al|Fig|Inc)\\. )\x00", r"\1"),
+    ("((?:^|[ (\x00])No\\. )\x00([0-9])", r"\1\2"),
 )
 CUT_RULES = (
     (r"(\n[ \t\n]*)", "\\1\x00"),

@@ -59,11 +59,11 @@ class Prompter:
         prefix = self.template.removesuffix(DOCUMENT)
         return self.tokenizer.encode([prefix + text for text in texts], self.limit)
 
-    def costs(self, sentences: Sequence[str]) -> list[int]:
+    def token_counts(self, sentences: Sequence[str]) -> list[int]:
         """The tokens that each sentence adds to a prompt."""
         return list(map(len, self.tokenizer.split([f" {sentence}" for sentence in sentences])))
 
-    def room(self, record: Record) -> int:
+    def token_budget(self, record: Record) -> int:
         """The tokens that are left for this record's document."""
         return max(self.limit - len(self.prompts([record | {"document": ""}])[0].ids), 1)
 
@@ -117,6 +117,6 @@ class SentencePrompter(Prompter):
             sources.append(Encoded(np.array(kept, np.int32), unread))
         return sources
 
-    def costs(self, sentences: Sequence[str]) -> list[int]:
-        pairs = zip(super().costs(sentences), sentences, strict=True)
+    def token_counts(self, sentences: Sequence[str]) -> list[int]:
+        pairs = zip(super().token_counts(sentences), sentences, strict=True)
         return [count + 2 * len(split_roughly(text)) for count, text in pairs]

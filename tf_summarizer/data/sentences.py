@@ -43,6 +43,10 @@ def primary_language(code: str) -> str:
     return re.split("[-_]", code)[0].lower()
 
 
+def is_finished(text: str) -> bool:
+    return bool(_FINISHED.search(text))
+
+
 def _segment(line: str, language: str) -> Iterator[str]:
     # The English rules, which stand in for unknown languages, also know the stops 。, । and ؟.
     number = ""

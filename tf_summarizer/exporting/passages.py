@@ -68,7 +68,7 @@ class GraphSelector(tf.Module):
     ) -> tuple[tf.Tensor, tf.Tensor]:
         """The part of one text to read, and the tokens that it leaves out.
 
-        `count` is as `Prompter.costs`, and `excess_of` gives the tokens that the limit cuts off one text.
+        `count` is as `Prompter.token_counts`, and `excess_of` gives the tokens cut off one text.
         """
         pieces = sentences.cut(text, CUT_RULES)
         costs = count(tf.strings.regex_replace(pieces, " +$", ""))

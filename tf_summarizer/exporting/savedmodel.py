@@ -100,7 +100,7 @@ def _marked_sources(
 
 def _writer(task: GeneratingTask, summarizer: Summarizer, module: tf.Module) -> Summarize:
     decode = dataclasses.replace(summarizer.config.decode, xla=False, precision="float32")
-    ranker = summarizer.chooser
+    ranker = summarizer.active_ranker
     decode = decode if ranker else decode.unranked()
     selects = decode.long_documents == "select" and not summarizer.stats.summary_chances
     refusals = {
@@ -127,12 +127,12 @@ def _writer(task: GeneratingTask, summarizer: Summarizer, module: tf.Module) -> 
         module.selectors = [GraphSelector(selector_of(stats, has_request)) for has_request in kinds]
     read = _marked_sources if task.spec.marks_sentences else _whole_sources
 
-    def spell(tokens: tf.Tensor, texts: tf.Tensor) -> tf.Tensor:
+    def detokenize(tokens: tf.Tensor, texts: tf.Tensor) -> tf.Tensor:
         return module.target_tokenizer.decode(
             tf.where(is_end(tokens, task.special_tokens), -1, tokens), texts
         )
 
-    def costs(pieces: tf.Tensor) -> tf.Tensor:
+    def token_counts(pieces: tf.Tensor) -> tf.Tensor:
         counts = tf.cast(module.tokenizer.split(" " + pieces).row_lengths(), tf.int32)
         if not task.spec.marks_sentences:
             return counts
@@ -149,7 +149,7 @@ def _writer(task: GeneratingTask, summarizer: Summarizer, module: tf.Module) -> 
             return tf.cast(read(task, module.tokenizer, (opening + part)[None])[1][0], tf.int32)
 
         ways = [
-            functools.partial(each.excerpt, text, request, room, costs, excess_of)
+            functools.partial(each.excerpt, text, request, room, token_counts, excess_of)
             for each in module.selectors
         ]
         way = tf.where(unread[1] == 0, 0, tf.where(request == "", 1, len(ways)))
@@ -169,7 +169,9 @@ def _writer(task: GeneratingTask, summarizer: Summarizer, module: tf.Module) -> 
         best = tf.zeros_like(lengths)
         if ranker:
             flat = tf.reshape(tokens, [-1, tokens.shape[2]])
-            drafts = tf.reshape(spell(flat, tf.repeat(texts, decode.candidates)), [-1, decode.candidates])
+            drafts = tf.reshape(
+                detokenize(flat, tf.repeat(texts, decode.candidates)), [-1, decode.candidates]
+            )
             best, _ = ranker.choose(Drafts(texts, drafts, likelihoods, capped))
         tokens, capped = (
             unpadded(tf.gather(tokens, best, batch_dims=1)),
@@ -177,7 +179,7 @@ def _writer(task: GeneratingTask, summarizer: Summarizer, module: tf.Module) -> 
         )
         if isinstance(summarizer.engine, DraftRefineEngine):
             tokens = summarizer.engine.refined_ids(source, tokens, decode)
-        summaries = spell(tokens, texts)
+        summaries = detokenize(tokens, texts)
         if decode.no_repeat_sentences:
             summaries = tf.map_fn(sentences.without_repeats, summaries)
         return summaries, capped, tf.cast(unread, tf.int32) + left_out
@@ -190,7 +192,10 @@ def _extractor(
 ) -> Summarize:
     decode = summarizer.config.decode
     selector = cast(ExtractiveEngine, summarizer.engine)
-    choose, markers = selector.chooser(decode), (task.tokenizer.opening[:1], task.tokenizer.closing[-1:])
+    choose, markers = (
+        selector.chooser(decode),
+        (task.tokenizer.opening[:1], task.tokenizer.closing[-1:]),
+    )
 
     def extract(row: tuple[tf.Tensor, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
         parts, asked = split(row[0]), tf.concat([tokenizer.split(row[1][None]).values, markers[1]], 0)

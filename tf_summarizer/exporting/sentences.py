@@ -47,12 +47,24 @@ def without_repeats(text: tf.Tensor) -> tf.Tensor:
     """As the function of that name in `inference/repeats.py`."""
     parts, matches = cut(text, repeats.RULES), tf.strings.regex_full_match
     keys = tf.strings.regex_replace(tf.strings.lower(parts, "utf-8"), repeats.IGNORED, "")
+
+    def before(values: tf.Tensor, first: bool | str) -> tf.Tensor:
+        return tf.concat([[first], values], 0)[:-1]
+
     order, ends_line = tf.range(tf.size(parts)), matches(parts, "(?s).*\n")
-    opens_line = tf.concat([[True], ends_line], 0)[:-1]
-    is_sentence = (opens_line & (ends_line | (order == tf.size(parts) - 1))) | ~matches(keys, "[[:ascii:]]*")
-    is_sentence |= tf.strings.split(keys).row_lengths() >= repeats.FEWEST_WORDS
-    is_repeat = is_sentence & tf.reduce_any((keys[:, None] == keys) & (order[:, None] > order), 1)
-    kept = tf.where(is_repeat, tf.where(ends_line & ~opens_line, "\n", ""), parts)
+    opens_line, is_bullet = before(ends_line, True), matches(parts, repeats.BULLET)
+    lengths, is_ascii = tf.strings.split(keys).row_lengths(), matches(keys, "[[:ascii:]]*")
+    is_line = opens_line & (ends_line | (order == tf.size(parts) - 1))
+    is_sentence = is_line | (lengths >= repeats.FEWEST_WORDS) | ~is_ascii
+    stands_alone = (lengths >= repeats.FEWEST_WORDS_ALONE) | ~is_ascii | (keys == keys[:1])
+    stands_alone |= is_bullet & before(is_bullet, False)
+    is_new = ~tf.reduce_any((keys[:, None] == keys) & (order[:, None] > order), 1)
+    is_headed, differs = before(matches(parts, repeats.HEADING), False), keys != before(keys, "")
+    stays = is_new | ~is_sentence | (differs & ~is_headed & before(is_new, False) & ~stands_alone)
+    # What is under a heading stays if that does: the last piece with none above it settles the rest.
+    groups = tf.cumsum(tf.cast(stays | ~(is_headed & differs), tf.int32)) - 1
+    stays = tf.gather(tf.math.segment_max(tf.cast(stays, tf.int32), groups), groups) > 0
+    kept = tf.where(stays, parts, tf.where(ends_line & ~opens_line, "\n", ""))
     return tf.strings.strip(tf.strings.reduce_join(kept))
 
 

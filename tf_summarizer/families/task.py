@@ -35,7 +35,7 @@ class EvaluationSetup:
 
     task: "Task"  # the one that predicts
     records: Sequence[Record]  # those to score
-    # Inside, the weights are as they would be in use. It gives any metrics of getting there.
+    # Inside, the weights are as they would be in use. It gives any metrics of adapting them.
     adapted: Callable[[], contextlib.AbstractContextManager[dict[str, float]]] = lambda: (
         contextlib.nullcontext({})
     )
@@ -45,8 +45,8 @@ class Task(abc.ABC, Generic[Options, Model]):
     """How a family trains, under a settled config. To the trainer, it is a `Loss`."""
 
     rows_at_once: int | None = None
-    reward: Reward | None = None  # what a policy gradient raises; the run gives it
-    depends_on_source = True  # false where swapping the sources says nothing of whether they are read
+    reward: Reward | None = None  # for a policy gradient; the trainer sets it
+    depends_on_source = True  # false skips the check of the loss with shuffled sources
 
     def __init__(self, config: Config, pretrained: Pretrained, spec: Spec) -> None:
         self.config, self.pretrained, self.spec = config, pretrained, spec

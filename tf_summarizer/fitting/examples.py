@@ -42,8 +42,8 @@ def as_trained(task: "Task", records: Sequence[Record], selectors: Selectors | N
     if task.config.data.request_column == ():
         records = list(map(without_request, records))
     return [
-        excerpter.as_read(
-            excerpter.excerpt(each, mode, selectors.unseen_by(each) if selectors else None).record
+        excerpter.with_digits_if_needed(
+            excerpter.excerpt(each, mode, selectors.out_of_fold(each) if selectors else None).record
         )
         for each in records
     ]

@@ -120,12 +120,12 @@ class ApiEngine(Engine):
         """The text, the stop reason and any error. A fault that is not this row's own is raised."""
         sampling = {
             "temperature": decode.temperature or float(decode.samples),
-            "top_p": decode.top_p,
+            "top_p": None if decode.top_p == 1 else decode.top_p,
             "seed": decode.seed,
         }
-        sent = {
-            name: value for name, value in sampling.items() if value is not None and self._takes_temperature
-        }
+        sent = {name: value for name, value in sampling.items() if value is not None}
+        if not self._takes_temperature:
+            del sent["temperature"]
         try:
             (choice,) = self._client.chat.completions.create(
                 model=self._name,
@@ -135,7 +135,7 @@ class ApiEngine(Engine):
             ).choices
             text, refusal = _THINKING.sub("", choice.message.content or "").strip(), choice.message.refusal
         except self._openai.APIStatusError as error:
-            if error.param == "temperature" and sent and decode.temperature is None:  # it has only its own
+            if error.param == "temperature" and "temperature" in sent and decode.temperature is None:
                 self._takes_temperature = False
                 return self._ask(message, decode)
             if error.status_code in (400, 413, 422):

@@ -28,7 +28,7 @@ class Engine(abc.ABC):
 
     @abc.abstractmethod
     def draft(self, prompts: Sequence[Prompt], decode: Decode, on_progress: OnProgress) -> list[list[Draft]]:
-        """`decode.candidates` drafts for each prompt. The first is the search's own."""
+        """`decode.candidates` drafts for each prompt: the beam or greedy one, and then samples."""
 
     @abc.abstractmethod
     def fingerprint(self) -> str:

@@ -1,4 +1,4 @@
-"""Granting `decode.words`, in whole sentences.
+"""Length control: about `decode.words` words, in whole sentences.
 
 A model that is forced to go on invents. So a short summary grows by summarizing what it has not used yet.
 """
@@ -11,19 +11,19 @@ from tf_summarizer.checking.checker import Checker
 from tf_summarizer.checking.evidence import Source
 from tf_summarizer.checking.words import stems_in
 from tf_summarizer.data.reading import Record
-from tf_summarizer.data.sentences import count_words, without_unfinished_sentence
+from tf_summarizer.data.sentences import count_words, is_finished, without_unfinished_sentence
 from tf_summarizer.inference.repeats import sentences_in
 from tf_summarizer.passages.excerpts import Excerpt
 from tf_summarizer.results import Result
 
-_ENOUGH = 0.85  # of the wish
+_ENOUGH = 0.85  # of the words asked for
 _MOST_ROUNDS = 12
 _MOST_IDLE_ROUNDS = 2  # in a row, that add nothing
 
 
-def _nearest(sentences: Sequence[str], wish: int) -> str:
+def _nearest(sentences: Sequence[str], target_words: int) -> str:
     totals = list(itertools.accumulate(map(count_words, sentences)))
-    count = 1 + min(range(len(totals)), key=lambda index: abs(totals[index] - wish), default=0)
+    count = 1 + min(range(len(totals)), key=lambda index: abs(totals[index] - target_words), default=0)
     return "".join(sentences[:count]).strip()
 
 
@@ -37,7 +37,7 @@ def _merged(ranges: Sequence[list[int]]) -> list[list[int]]:
     return merged
 
 
-class _Growing:
+class _SummaryExtender:
     """A summary, and the passages of its document that it has not used."""
 
     def __init__(self, record: Record, first: Result, checker: Checker) -> None:
@@ -45,20 +45,22 @@ class _Growing:
         self._source = Source(record["document"], checker.language)
         self._unused = {passage.start: passage for passage in self._source.passages}
         self._read, self._idle_rounds = first.passages, 0
-        self._sentences = self._whole_sentences(first) or [first.summary]
+        self._sentences = self._whole_sentences(first)
         self._use(first.summary)
 
     def _whole_sentences(self, result: Result) -> list[str]:
-        is_cut, text = result.stop_reason == "max_length", result.summary
-        return sentences_in(without_unfinished_sentence(text, self._checker.language) if is_cut else text)
+        if result.stop_reason != "max_length":
+            return sentences_in(result.summary)
+        text = without_unfinished_sentence(result.summary, self._checker.language)
+        return sentences_in(text) if text != result.summary or is_finished(text) else []
 
     def _use(self, summary: str) -> None:
         for judgement in self._checker.judge(summary, self._source):
             for passage in judgement.evidence:
                 self._unused.pop(passage.start, None)
 
-    def wants_more(self, wish: int) -> bool:
-        is_short = sum(map(count_words, self._sentences)) < _ENOUGH * wish
+    def wants_more(self, target_words: int) -> bool:
+        is_short = sum(map(count_words, self._sentences)) < _ENOUGH * target_words
         return is_short and bool(self._unused) and self._idle_rounds < _MOST_IDLE_ROUNDS
 
     def rest(self) -> Record:
@@ -74,7 +76,9 @@ class _Growing:
             is_new = all(3 * len(stems - stems_in(each)) > len(stems) for each in self._sentences)
             if is_new and not any(each.doubts() for each in judgements):
                 has_lines = "\n" in self._first.summary + more.summary
-                self._sentences[-1] = self._sentences[-1].rstrip() + ("\n" if has_lines else " ")
+                self._sentences[-1:] = [
+                    last.rstrip() + ("\n" if has_lines else " ") for last in self._sentences[-1:]
+                ]
                 self._sentences.append(sentence)
                 self._idle_rounds = 0
         self._use(more.summary)
@@ -89,8 +93,8 @@ class _Growing:
                 self._read = [*(self._read or ()), [passage.start, passage.end]]
             place = end
 
-    def result(self, wish: int) -> Result:
-        summary = _nearest(self._sentences, wish)
+    def result(self, target_words: int) -> Result:
+        summary = _nearest(self._sentences, target_words) or self._first.summary
         reason = self._first.stop_reason if self._first.summary.strip() in summary else "end"
         return dataclasses.replace(
             self._first, summary=summary, stop_reason=reason, passages=self._read and _merged(self._read)
@@ -98,16 +102,18 @@ class _Growing:
 
 
 def of_length(
-    wish: int,
+    target_words: int,
     records: Sequence[Record],
     results: Sequence[Result],
     checker: Checker,
     summarize: Callable[[list[Record]], list[Result]],
 ) -> list[Result]:
-    """The `results`, with about `wish` words each, or fewer if a document has no more to give."""
-    summaries = [_Growing(record, result, checker) for record, result in zip(records, results, strict=True)]
+    """The `results`, with about `target_words` words each, or fewer if a document has no more to give."""
+    summaries = [
+        _SummaryExtender(record, result, checker) for record, result in zip(records, results, strict=True)
+    ]
     for _ in range(_MOST_ROUNDS):
-        if short := [each for each in summaries if each.wants_more(wish)]:
+        if short := [each for each in summaries if each.wants_more(target_words)]:
             for each, more in zip(short, summarize([each.rest() for each in short]), strict=True):
                 each.add(more)
-    return [each.result(wish) for each in summaries]
+    return [each.result(target_words) for each in summaries]

@@ -1,7 +1,8 @@
-"""The one way from a record to its result. What the monitor scores is what the server gives."""
+"""The one way from a record to its result. Validation, the commands and the server all use it."""
 
 import dataclasses
 import hashlib
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -40,7 +41,7 @@ def for_ranker(prompt: Prompt, drafts: Sequence[Draft]) -> Drafts:
 
 @dataclasses.dataclass(frozen=True)
 class Summarizer:
-    config: Config  # settled
+    config: Config  # with no key left unset
     prompter: Prompter
     engine: Engine
     stats: DataStats  # what the model learned from its data, beside its weights
@@ -50,7 +51,7 @@ class Summarizer:
         return dataclasses.replace(self, config=dataclasses.replace(self.config, decode=decode))
 
     @property
-    def chooser(self) -> "Ranker | None":
+    def active_ranker(self) -> "Ranker | None":
         """The ranker, if it is on and has learned something."""
         return (
             self.ranker if self.ranker and self.ranker.weights and self.config.decode.candidates > 1 else None
@@ -70,7 +71,7 @@ class Summarizer:
         return with_requests(records, request, bool(self.stats.needs_request), is_read)
 
     def fingerprint(self) -> str:
-        """Of all that was learned."""
+        """A hash of the weights, the tokenizer, the statistics and the ranker."""
         tokenizer = self.prompter.tokenizer
         parts = (self.engine.fingerprint(), tokenizer and tokenizer.fingerprint(), self.stats, self.ranker)
         return hashlib.sha256(repr(parts).encode()).hexdigest()
@@ -87,15 +88,16 @@ class Summarizer:
             if record["document"].strip()
         ]
         on_progress(len(records) - len(inputs))
-        written = self._read_and_write(inputs, on_progress, attention)
-        if (wish := self.config.decode.words) and not self.engine.counts_words:
-            written = of_length(
-                wish,
+        written = self._select_and_generate(inputs, on_progress, attention)
+        if (words := self.config.decode.words) and not self.engine.counts_words:
+            resized = of_length(
+                words,
                 inputs,
                 written,
                 self.checker or Checker(self.config.data.language),
-                lambda rest: self._read_and_write(rest, lambda _: on_progress(0)),
+                lambda rest: self._select_and_generate(rest, lambda _: on_progress(0)),
             )
+            written = list(map(self._with_unread_recounted, inputs, written, resized))
         results = iter(self.check(inputs, written, on_progress))
         return [
             next(results)
@@ -104,11 +106,11 @@ class Summarizer:
             for record in records
         ]
 
-    def _read_and_write(
+    def _select_and_generate(
         self, records: Sequence[Record], on_progress: OnProgress, attention: bool = False
     ) -> list[Result]:
-        written = self._write(self.choose_passages(records, on_progress), on_progress, attention)
-        return list(map(self._with_unread, records, written))
+        written = self._generate(self.choose_passages(records, on_progress), on_progress, attention)
+        return list(map(self._with_truncation_info, records, written))
 
     def choose_passages(
         self, records: Sequence[Record], on_progress: OnProgress = no_progress
@@ -121,19 +123,21 @@ class Summarizer:
 
         def summarize_chunks(chunks: list[Record]) -> list[Result]:
             with progress_bar("Long document", len(chunks), unit="chunk") as bar:
-                return self._write(
+                return self._generate(
                     list(map(Excerpt, chunks)), lambda count: (bar.update(count), on_progress(0))
                 )
 
         return [condensed(record, excerpter.extractor(record), summarize_chunks) for record in records]
 
-    def _write(
+    def _generate(
         self, excerpts: Sequence[Excerpt], on_progress: OnProgress, attention: bool = False
     ) -> list[Result]:
         """Build the prompts, draft, choose a draft, refine it and tidy it."""
-        ranker = self.chooser
+        ranker = self.active_ranker
         decode = self.config.decode if ranker else self.config.decode.unranked()
-        prompts = self.prompter.prompts([self._excerpter.as_read(excerpt.record) for excerpt in excerpts])
+        prompts = self.prompter.prompts(
+            [self._excerpter.with_digits_if_needed(excerpt.record) for excerpt in excerpts]
+        )
         drafts = self.engine.draft(prompts, decode, on_progress) if prompts else []
         choices = [
             ranker.best_of(for_ranker(*pair)) if ranker else (0, None)
@@ -146,11 +150,11 @@ class Summarizer:
             stages = {"draft": drafts[index][0]} if ranker or refined else {}
             stages["refine" if refined else "summary"] = final
             fields: dict[str, Any] = {
-                "summary": self._tidied(final),
+                "summary": self._postprocess(final),
                 "stop_reason": final.stop_reason,
                 "unread_tokens": excerpts[index].unread + prompt.unread,
                 "passages": excerpts[index].ranges,
-                "draft": self._tidied(stages["draft"]) if "draft" in stages else None,
+                "draft": self._postprocess(stages["draft"]) if "draft" in stages else None,
                 "reasons": choices[index][1],
             }
             if attention:
@@ -160,13 +164,13 @@ class Summarizer:
             results.append(Result(id=prompt.record["id"], **fields | dict(final.details)))
         return results
 
-    def _tidied(self, draft: Draft) -> str:
+    def _postprocess(self, draft: Draft) -> str:
         decode, text = self.config.decode, draft.text
         if decode.whole_sentences and draft.stop_reason == "max_length":
             text = without_unfinished_sentence(text, self.config.data.language)
         return without_repeats(text) if decode.no_repeat_sentences else text
 
-    def _start_read(self, record: Record, result: Result) -> list[list[int]] | None:
+    def _truncated_span(self, record: Record, result: Result) -> list[list[int]] | None:
         is_cut = (
             result.unread_tokens
             and self.config.model.writes_text
@@ -178,12 +182,24 @@ class Summarizer:
             else None
         )
 
-    def _with_unread(self, record: Record, result: Result) -> Result:
+    def _with_truncation_info(self, record: Record, result: Result) -> Result:
         tokenizer = None if self.config.model.row_kind == "reviews" else self.prompter.tokenizer
         return dataclasses.replace(
             result,
-            passages=result.passages or self._start_read(record, result),
+            passages=result.passages or self._truncated_span(record, result),
             unread_characters=(tokenizer and tokenizer.unreadable(record["document"])) or None,
+        )
+
+    def _with_unread_recounted(self, record: Record, before: Result, after: Result) -> Result:
+        """A summary that grew has read more of its document."""
+        if not after.passages or after.passages == before.passages:
+            return after
+        edges = [0, *itertools.chain(*after.passages), None]
+        gaps = (
+            record["document"][start:end].strip() for start, end in zip(edges[::2], edges[1::2], strict=True)
+        )
+        return dataclasses.replace(
+            after, unread_tokens=sum(self.prompter.token_counts(list(filter(None, gaps))))
         )
 
     def check(

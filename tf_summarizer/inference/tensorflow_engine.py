@@ -48,13 +48,13 @@ class TensorFlowEngine(Engine, Generic[OwnTask]):
         batches = by_length(widths, decode.batch_size, decode.batch_size * _TOKENS_PER_ROW)
         return on_replicas(run, batches, self.task.config.train.replicas)
 
-    def spell(self, tokens: np.ndarray, prompt: Prompt) -> str:
+    def detokenize(self, tokens: np.ndarray, prompt: Prompt) -> str:
         ends = self.task.searcher.special_tokens.ends
         ids = [token for token in tokens[1:].tolist() if token not in ends]
         return self.task.target_tokenizer.decode(ids, prompt.record["document"])
 
     def draft(self, prompts: Sequence[Prompt], decode: Decode, on_progress: OnProgress) -> list[list[Draft]]:
-        # A summary of a short source may be under `min_length`. Other text has no such excuse.
+        # Only a summary may be under `min_length` because its source is short.
         least = 0 if self.task.options.summarizes else decode.min_length or 0
 
         def search(source: np.ndarray, indices: list[int]) -> list[np.ndarray]:
@@ -67,7 +67,7 @@ class TensorFlowEngine(Engine, Generic[OwnTask]):
             for index, *columns in zip(indices, *found, strict=False):
                 drafts[index] = [
                     Draft(
-                        self.spell(ids, prompts[index]),
+                        self.detokenize(ids, prompts[index]),
                         "max_length" if capped else "end",
                         ids[ids >= 0],
                         float(score),

@@ -32,20 +32,23 @@ class Excerpter:
 
     def extractor(self, record: Record) -> Extractor:
         return Extractor(
-            self.prompter.costs, self.prompter.room(record), self.language, self.stats.summary_chances
+            self.prompter.token_counts,
+            self.prompter.token_budget(record),
+            self.language,
+            self.stats.summary_chances,
         )
 
     def analyse(self, record: Record) -> tuple[list[str], list[int], Analysis]:
         """The document's pieces, the tokens of each, and what a selector sees of them."""
         pieces = pieces_of(record["document"])
-        costs = self.prompter.costs([piece.rstrip(" ") for piece in pieces])
+        costs = self.prompter.token_counts([piece.rstrip(" ") for piece in pieces])
         return (
             pieces,
             costs,
-            Analysis.of(pieces, costs, record.get("request", ""), self.prompter.room(record)),
+            Analysis.of(pieces, costs, record.get("request", ""), self.prompter.token_budget(record)),
         )
 
-    def as_read(self, record: Record) -> Record:
+    def with_digits_if_needed(self, record: Record) -> Record:
         return with_digits(record, self.language) if self.stats.reads_digits else record
 
     def excerpt(self, record: Record, mode: str | None, selector: Selector | None = None) -> Excerpt:
@@ -59,7 +62,7 @@ class Excerpter:
         else:
             pieces, costs, analysis = self.analyse(record)
             scores = (selector or selector_of(self.stats, "request" in record)).scores(analysis)
-            room, excess = self.prompter.room(record), 1
+            room, excess = self.prompter.token_budget(record), 1
             while excess:  # pieces may take a few more tokens together than apart
                 kept = best_that_fit(scores, costs, room)
                 text = "".join(pieces[index] for index in kept).strip()

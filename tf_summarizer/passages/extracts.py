@@ -79,7 +79,10 @@ class Extractor:
         return kept.values()
 
     def _covering(self, pieces: Sequence[Piece]) -> Iterable[int]:
-        """Again and again, take the sentence that adds the most likely summary words for its length."""
+        """How a run of format 1 was trained to select, and so still does.
+
+        Again and again, it takes the sentence that adds the most likely summary words for its length.
+        """
         chances, left = self.chances, self.room
         assert chances is not None
         bags = [set(words(text, language=self.language)) for text, _ in pieces]

@@ -17,7 +17,7 @@ from tf_summarizer.runtime.console import progress_bar
 
 FEWEST_ROWS, _MOST_ROWS = 20, 1000  # long ones
 _FOLDS = 4
-_OTHER_PIECES = 60  # of those that a summary does not draw on, about so many stand for all
+_OTHER_PIECES = 60  # negative samples for each document
 _FEWEST_DOCUMENTS = 5  # a rarer term's weight would give away a training row's own summary
 _MOST_TERMS = 10_000
 _FEATURE_SCALE = 3.0  # so that the penalty falls on the terms
@@ -29,23 +29,23 @@ class Selectors:
     whole: Selector  # learned from all rows
     folds: list[Selector]  # each without a share of them
 
-    def unseen_by(self, record: Record) -> Selector:
-        """A writer that trained on choices made with its summaries in view would trust them too much."""
+    def out_of_fold(self, record: Record) -> Selector:
+        """One that never saw the row, so that its summary cannot leak into the writer's input."""
         return self.folds[document_key(record) % _FOLDS]
 
 
-def drawn_on(pieces: Sequence[str], stems: Sequence[Sequence[str]], summary: str) -> np.ndarray:
+def oracle_labels(pieces: Sequence[str], stems: Sequence[Sequence[str]], summary: str) -> np.ndarray:
     """[N]: true for the piece that best matches each sentence of the summary. Figures count three times."""
-    holders: dict[str, list[int]] = {}
+    inverted_index: dict[str, list[int]] = {}
     for index, (piece, own) in enumerate(zip(pieces, stems, strict=True)):
         for word in {*own, *_FIGURE.findall(piece)}:
-            holders.setdefault(word, []).append(index)
+            inverted_index.setdefault(word, []).append(index)
     labels = np.zeros(len(pieces), bool)
     for sentence in pieces_of(summary):
         overlaps = np.zeros(len(pieces))
-        for word in sorted({*stems_of(sentence), *_FIGURE.findall(sentence)} & holders.keys()):
-            rarity = math.log((1 + len(pieces)) / len(holders[word]))
-            overlaps[holders[word]] += rarity * (3 if word[0].isdigit() else 1)
+        for word in sorted({*stems_of(sentence), *_FIGURE.findall(sentence)} & inverted_index.keys()):
+            rarity = math.log((1 + len(pieces)) / len(inverted_index[word]))
+            overlaps[inverted_index[word]] += rarity * (3 if word[0].isdigit() else 1)
         labels[overlaps.argmax()] |= overlaps.max() > 0
     return labels
 
@@ -62,7 +62,7 @@ def learn_selectors(excerpter: Excerpter, sample: Sequence[Record]) -> Selectors
     with progress_bar("Learning which passages matter", len(records)) as bar:
         for record in records:
             pieces, _, analysis = excerpter.analyse(record)
-            wanted, key = drawn_on(pieces, analysis.stems, record["summary"]), document_key(record)
+            wanted, key = oracle_labels(pieces, analysis.stems, record["summary"]), document_key(record)
             rows = np.flatnonzero(wanted | (random.rand(len(pieces)) < _OTHER_PIECES / len(pieces)))
             own = Analysis([analysis.stems[row] for row in rows], analysis.features[rows], analysis.request)
             terms += (found := own.terms(analysis.request in usual))
@@ -71,9 +71,10 @@ def learn_selectors(excerpter: Excerpter, sample: Sequence[Record]) -> Selectors
             labels += wanted[rows].tolist()
             folds += [key % _FOLDS] * len(rows)
             bar.update()
-    spread = Counter(term for own in documents.values() for term in own)
+    document_frequency = Counter(term for own in documents.values() for term in own)
     common = sorted(
-        (term for term in spread if spread[term] >= _FEWEST_DOCUMENTS), key=lambda term: (-spread[term], term)
+        (term for term in document_frequency if document_frequency[term] >= _FEWEST_DOCUMENTS),
+        key=lambda term: (-document_frequency[term], term),
     )
     return _fitted(
         np.concatenate(features), terms, common[:_MOST_TERMS], np.array(labels), np.array(folds), usual

@@ -9,10 +9,10 @@ import numpy as np
 
 from tf_summarizer.data.pieces import stems_of
 
-REACHES = (0, 2, 8, 32)  # a piece is also judged by this many neighbours on each side
+WINDOW_RADII = (0, 2, 8, 32)  # a piece is also judged by this many neighbours on each side
 FEATURES = (
     *("early", "log_index", "place", "place_squared", "in_start", "log_words", "is_short", "centrality"),
-    *(f"{name}_{reach}" for name in ("request", "rarity") for reach in REACHES),
+    *(f"{name}_{reach}" for name in ("request", "rarity") for reach in WINDOW_RADII),
 )
 
 
@@ -33,7 +33,7 @@ def features(
         *((1 + index) ** -0.5, xp.log1p(index), place, place * place),
         xp.where(before + tokens <= room, xp.ones_like(place), xp.zeros_like(place)),
         *(xp.log1p(words), 1 / (1 + words), nearby(centrality, 0)),
-        *(nearby(values, reach) for values in (relevance, rarity) for reach in REACHES),
+        *(nearby(values, reach) for values in (relevance, rarity) for reach in WINDOW_RADII),
     ]
     return xp.stack(columns, 1)
 
@@ -56,14 +56,16 @@ class Analysis:
             for stem in dict.fromkeys(own)
         ]
         rows, columns = np.array(uses, np.int64).reshape(-1, 2).T
-        spread = np.bincount(columns)
-        idf = np.log((1 + len(pieces)) / spread)
+        document_frequency = np.bincount(columns)
+        idf = np.log((1 + len(pieces)) / document_frequency)
         is_asked = np.isin(columns, [numbers[stem] for stem in asked if stem in numbers])
 
         def by_piece(values: np.ndarray) -> np.ndarray:
             return np.bincount(rows, values, len(pieces))
 
-        centrality = by_piece((idf * idf * spread)[columns]) / np.sqrt(by_piece(idf[columns] ** 2) + 1)
+        centrality = by_piece((idf * idf * document_frequency)[columns]) / np.sqrt(
+            by_piece(idf[columns] ** 2) + 1
+        )
         words, lengths = by_piece(np.ones(len(rows))), np.array(tokens, float)
         relevance, rarity = by_piece(idf[columns] ** 2 * is_asked), by_piece(idf[columns])
         return cls(stems, features(np, lengths, words, centrality, relevance, rarity, room), " ".join(asked))

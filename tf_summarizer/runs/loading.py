@@ -78,7 +78,7 @@ def is_int8(folder: str | os.PathLike) -> bool:
 def published_config(name: str) -> Config:
     """How a model that is no run is asked: as its export says, or else as its family's defaults do."""
     if is_address(name):
-        return Config(model=CausalLM(pretrained=name), decode=Decode(no_repeat_sentences=True))
+        return Config(model=CausalLM(pretrained=name), decode=Decode(no_repeat_sentences=False))
     if is_int8(name):
         try:
             return from_stored(json.loads(Path(name, SETTINGS).read_bytes())["config"], name)

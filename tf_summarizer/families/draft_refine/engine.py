@@ -77,7 +77,7 @@ class DraftRefineEngine(TensorFlowEngine[DraftRefineTask]):
         refined = list(drafts)
         for indices, rows in self.in_batches(prompts, decode, rewrite):
             for index, ids in zip(indices, rows, strict=False):
-                text = self.spell(ids, prompts[index])
+                text = self.detokenize(ids, prompts[index])
                 refined[index] = dataclasses.replace(drafts[index], text=text, tokens=ids[ids >= 0])
             on_progress(0)
         return refined

@@ -1,1 +1,1 @@
-"""Fine-tuning T5 and BART."""
+"""Fine-tuning an encoder-decoder: T5, mT5, BART or PEGASUS."""

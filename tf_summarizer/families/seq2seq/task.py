@@ -1,4 +1,4 @@
-"""Fine-tuning T5 and BART."""
+"""Fine-tuning an encoder-decoder: T5, mT5, BART or PEGASUS."""
 
 from collections.abc import Sequence
 from typing import Any
