@@ -45,7 +45,7 @@ EXTRAS["test"] = [
         "playwright",
     ),
 ]
-EXTRAS["dev"] = [*EXTRAS["test"], "ruff", "mypy", "import-linter", "peft"]
+EXTRAS["dev"] = [*EXTRAS["test"], "ruff", "mypy", "import-linter", "peft", "accelerate"]
 EXTRAS["benchmarks"] = [
     *EXTRAS["demo"],
     *EXTRAS["bert-score"],

@@ -16,6 +16,8 @@ import tf_summarizer as tfs
 from tests import support, toy
 from tests.processes import Training
 from tf_summarizer.data.corpus import stream
+from tf_summarizer.models import attention
+from tf_summarizer.objectives import likelihood
 
 FAMILIES = list(support.FAMILIES)
 every_family = pytest.mark.parametrize("family", FAMILIES, scope="module")
@@ -85,7 +87,9 @@ def test_the_update_does_not_depend_on_accumulation_replicas_or_a_token_budget(t
 
 @pytest.mark.slow
 @every_family
-def test_xla_with_gradient_checkpointing_gives_the_same_update(two_updates):
+def test_xla_with_gradient_checkpointing_gives_the_same_update(two_updates, monkeypatch):
+    monkeypatch.setattr(attention, "_QUERIES_AT_ONCE", 14)  # several blocks, and a last one that is not full
+    monkeypatch.setattr(likelihood, "_LOGITS_AT_ONCE", 30 * support.VOCABULARY)
     assert_same(two_updates(batch_size=8), two_updates(batch_size=8, xla=True, gradient_checkpointing=True))
 
 

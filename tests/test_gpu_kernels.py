@@ -9,6 +9,7 @@ import tensorflow as tf
 from tests import support, toy
 from tests.placement import placement
 from tf_summarizer.data.corpus import stream
+from tf_summarizer.decoding.rules import Settings
 from tf_summarizer.runtime import placement as pinning
 from tf_summarizer.training.step import signature_of
 
@@ -49,7 +50,7 @@ def test_every_op_has_a_gpu_kernel_and_the_host_seldom_waits(family, folders, mo
     assert sum(map(len, step.waits.values())) <= most, step.waits
     if family != "extractive":
         task = trainer.objective.for_evaluation().task
-        search = placement(task.search(task.config.decode))
+        search = placement(task.searcher.traced(Settings.of(task.config.decode)))
         assert not search.without_kernel
         assert len(search.waits[1]) == 2, search.waits  # the best tokens, and their scores
 
@@ -83,7 +84,7 @@ def test_pinning_changes_no_result(folders, monkeypatch):
         task, (step,) = trainer.objective, trainer.steps(1)
         source = support.batch_of(task.encode(records))["source"]
         with tf.device("/CPU:1"):
-            tokens = task.search(task.config.decode)(
+            tokens = task.searcher.traced(Settings.of(task.config.decode))(
                 source, tf.zeros([8], tf.int32), tf.zeros([8], tf.int32)
             ).tokens
         found.append(SimpleNamespace(step=step, tokens=tokens.numpy().tolist()))

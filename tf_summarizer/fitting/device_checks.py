@@ -118,7 +118,7 @@ class _Checks:
         if not has_gpu():
             raise _NotRun("there is no GPU")
         with tf.device("/CPU:0"):
-            expected = _Trial(Devices(on_cpu=True)).update()
+            expected = _Trial(Devices(on_cpu=True), xla=False).update()
         return _gap(expected, self.plain[1]), _EXACT
 
     def one_replica_against_all(self) -> tuple[float, float]:
@@ -135,7 +135,7 @@ class _Checks:
         return _gap(self.plain[1], next(each for each in updates if each[1].any())), _HALF_PRECISION
 
     def xla(self) -> tuple[float, float]:
-        return _gap(self.plain[1], _Trial(self.one, xla=True).update()), _EXACT
+        return _gap(*(_Trial(self.one, xla=xla).update() for xla in (False, True))), _EXACT
 
     def save_and_resume(self) -> tuple[float, float]:
         first, second = self.plain[0], _Trial(self.all)
