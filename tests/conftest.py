@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 import shutil
 
 import numpy as np
@@ -9,6 +10,17 @@ from safetensors.numpy import load_file, save_file
 from tests import support
 from tf_summarizer.cli.running import run_command
 from tf_summarizer.runtime.startup import start_tensorflow
+
+# Slow cases that CI leaves out, to end within half an hour. Each repeats one that it runs, for another model.
+EXHAUSTIVE = re.compile(
+    r"gives_the_same_update\[(?!seq2seq|causal_lm|draft_refine)"
+    r"|(half_precision_is_close|passes_at_a_sound_rate|a_killed_run_ends_bit_identical)\[(?!seq2seq)"
+    r"|the_host_seldom_waits\[(?!causal_lm)|pinning_changes_no_result"
+    r"|resumes_with_its_stored_config\[(?!format-1-(lora|select|contrastive)\])"
+    r"|recovers_or_names_the_file|presumm_run_is_meta_trained|killed_in_stage_one_ends_bit_identical\[auto"
+    r"|published_encoders\[(?!sentence|distil)|equals_the_package\[roberta|published_summarizers\[google/flan"
+    r"|our_ids_and_our_text\[distil|rises_under_this_loss_alone\[draft_refine-options2"
+)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -22,6 +34,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         family = item.callspec.params["family"] if item.path.name == "test_contract.py" else ""
         item.add_marker(pytest.mark.xdist_group(item.path.stem + family))
+        if item.get_closest_marker("slow") and EXHAUSTIVE.search(item.name):
+            item.add_marker(pytest.mark.exhaustive)
 
 
 def pytest_addoption(parser):

@@ -165,6 +165,7 @@ def test_an_export_replaces_nothing(trained, tmp_path):
 def test_the_core_needs_neither_tensorflow_text_nor_a_clean_keras_setting(folders, files, tmp_path):
     code = """
 import os, sys
+import scipy.stats  # it would take a None in sys.modules for PyTorch itself
 sys.modules["tensorflow_text"] = sys.modules["torch"] = None
 import tf_summarizer as tfs
 from tf_summarizer.config import load_config

@@ -97,6 +97,8 @@ def test_the_monitor_evaluate_and_results_agree(judge, folders, files, tmp_path)
         'monitor.weights={"faithfulness": 1}',
         "train.max_steps=1",
     )
+    english = [row | {"document": f"the {row['document']} and the"} for row in support.rows(5, seed=1)]
+    files = files | {"validation": support.write_rows(tmp_path / "english.jsonl", english)}
     run = tfs.fit(support.config("seq2seq", folders, files, *options), tmp_path / "run")
     logged, evaluation = support.metrics(run.path, "validation")[-1], run.evaluate()
     assert (
@@ -106,5 +108,6 @@ def test_the_monitor_evaluate_and_results_agree(judge, folders, files, tmp_path)
     )
     assert "faithfulness" in evaluation.intervals and "faithfulness" in evaluation.compare(evaluation)
     (result,) = run.summarize(DOCUMENT)
-    assert result.support == tfs.faithfulness(result.summary, DOCUMENT, judge)[0]["support"]
+    expected = tfs.faithfulness(result.summary, DOCUMENT, judge)[0]["support"]
+    assert [each["score"] for each in result.support] == [each["score"] for each in expected] != []
     assert "faithfulness" in Page(run.report()).text

@@ -392,8 +392,8 @@ def test_published_summarizers(name):
     check_tokenizer(name, run.task.tokenizer)
     if "t5" in name:
         decode = run.config.decode
-        assert (run.task.prefix, decode.beam_size, decode.min_length, decode.max_length) == (
-            "summarize: ",
+        assert (run.task.prompter.template, decode.beam_size, decode.min_length, decode.max_length) == (
+            "summarize: {document}",
             4,
             29,
             199,

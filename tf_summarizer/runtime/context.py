@@ -1,7 +1,6 @@
 """What one forward pass needs to know. The trainer makes it and the layers read it."""
 
 import dataclasses
-import functools
 import zlib
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -10,21 +9,12 @@ import tensorflow as tf
 
 from tf_summarizer.runtime.placement import on_host
 
-_SEED_KEY = 0x02461E293EC8F720  # TensorFlow's own, with which it mixes a seed's bits
 _RATE_TOLERANCE = 0.02  # so a dropout rate of 0.1 is 26 in 256
 
 
 def cast(values: tf.Tensor, dtype: tf.DType) -> tf.Tensor:
     """`tf.cast` adds an op even when the type is the same, and hundreds of those slow tracing."""
     return values if values.dtype == dtype else tf.cast(values, dtype)
-
-
-def _random_words(count: tf.Tensor | int, seed: tf.Tensor) -> tf.Tensor:
-    """What `tf.random.stateless_uniform` draws as int32 with Philox, in a quarter of its ops."""
-    draw = functools.partial(tf.raw_ops.StatelessRandomUniformFullIntV2, alg=tf.random.Algorithm.PHILOX.value)
-    mixed = draw(shape=[2], key=[_SEED_KEY], counter=tf.cast(seed, tf.uint64), dtype=tf.uint64)
-    key, high = tf.split(mixed, 2)
-    return draw(shape=[count], key=key, counter=tf.concat([tf.zeros_like(high), high], 0), dtype=tf.int32)
 
 
 class DropoutMask(NamedTuple):
@@ -97,7 +87,9 @@ class Context:
         seed = self.seed + tf.constant([0, zlib.crc32(f"{self.scope}/{site}".encode())], tf.int64)
         if block is not None:
             seed += tf.cast(tf.stack([0, block]), tf.int64)
-        words = _random_words(size // (4 // kind.size) + 1, seed)
+        words = tf.random.stateless_uniform(
+            [size // (4 // kind.size) + 1], seed, None, None, tf.int32, alg="philox"
+        )
         draws = tf.reshape(tf.reshape(tf.bitcast(words, kind), [-1])[:size], tf.shape(values))
         return DropoutMask(draws >= tf.constant(dropped - levels // 2, kind), levels / (levels - dropped))
 
@@ -117,7 +109,9 @@ def uniform_by_row(seeds: tf.Tensor, width: tf.Tensor | int, stream: int = 0) ->
 
     def draw(seed: tf.Tensor) -> tf.Tensor:
         # XLA draws the same integers as TensorFlow's kernel does, but makes its floats from other bits.
-        words = _random_words(width, tf.stack([seed, stream]))
+        words = tf.random.stateless_uniform(
+            [width], tf.stack([seed, stream]), None, None, tf.int32, alg="philox"
+        )
         return tf.cast(tf.bitwise.bitwise_and(words, 2**23 - 1), tf.float32) * 2.0**-23
 
     with on_host():
