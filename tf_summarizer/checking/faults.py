@@ -52,7 +52,8 @@ def negation_faults(words: Sequence[Word], source: Source) -> Iterator[str]:
                 against.append(word.text)
         if 2 * len(against) > agreeing:
             ours, theirs = ("denies", "affirms") if is_negated else ("affirms", "denies")
-            yield f'The summary {ours} "{against[0]}", which the document {theirs}'
+            quoted = ", ".join(f'"{word}"' for word in against[:3])
+            yield f"The summary {ours} {quoted}, which the document {theirs}"
 
 
 def opposite_faults(sentence: str, source: Source) -> Iterator[str]:
@@ -64,4 +65,5 @@ def opposite_faults(sentence: str, source: Source) -> Iterator[str]:
                 [word for word in theirs if word in source.literal_words],
             )
             if written and said and source.literal_words.isdisjoint(ours):
-                yield f'The summary says "{written[0]}" where the document says "{said[0]}"'
+                quoted = "ma'am" if said[0] == "madam" and "madam" not in source.document.lower() else said[0]
+                yield f'The summary says "{written[0]}" where the document says "{quoted}"'

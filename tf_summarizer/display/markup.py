@@ -29,7 +29,7 @@ sub { color: #555; margin-left: .4em } .unread { color: #888 }
 .summary { position: sticky; top: 1rem } .document { white-space: pre-line }
 .case [id] { scroll-margin: 40vh }
 .summary a { color: inherit; text-decoration: underline dotted #999 }
-.summary sub { font-size: .8em; vertical-align: 0 }
+.summary sub { display: block; margin: 0 0 .4em; font-size: .8em }
 """
 
 
