@@ -94,7 +94,7 @@ def trained_traveller(family, folders, root):
         folders,
         files,
         *asked,
-        "train.max_steps=2",
+        f"train.max_steps={4 if family == 'review' else 2}",  # the reviews have a first stage
         "train.learning_rate=0.4",
         "train.schedule=constant",
         "train.warmup_steps=0",
@@ -250,7 +250,7 @@ def test_a_model_is_asked_alike_after_every_way_out_and_back_in(
     traveller = travellers(family)
     if way not in REALLY_SEARCHED:
         stand_in_for(family, monkeypatch)
-    ids, texts, write = [], [], Summarizer._write
+    ids, texts, write = [], [], Summarizer._generate
 
     def watched(summarizer, excerpts, *rest):
         results = write(summarizer, excerpts, *rest)
@@ -260,7 +260,7 @@ def test_a_model_is_asked_alike_after_every_way_out_and_back_in(
         texts.extend(result.summary for result in results)
         return results
 
-    monkeypatch.setattr(Summarizer, "_write", watched)
+    monkeypatch.setattr(Summarizer, "_generate", watched)
     traveller.run.summarize(Path(traveller.file))
     our_ids, our_texts = ids[:], texts[:]
     del ids[:], texts[:]
