@@ -20,6 +20,7 @@ EXHAUSTIVE = re.compile(
     r"|recovers_or_names_the_file|presumm_run_is_meta_trained|killed_in_stage_one_ends_bit_identical\[auto"
     r"|published_encoders\[(?!sentence|distil)|equals_the_package\[roberta|published_summarizers\[google/flan"
     r"|our_ids_and_our_text\[distil|rises_under_this_loss_alone\[draft_refine-options2"
+    r"|back_in\[(dialog|vae|review|example)-trained_further_|other_families_serve_their_own"
 )
 
 

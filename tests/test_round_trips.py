@@ -107,7 +107,8 @@ def trained_traveller(family, folders, root):
         config,
         model=dataclasses.replace(config.model, **unasked),
         data=Data(**files),
-        decode=Decode(refine_margin=config.decode.refine_margin),  # a key with a default is never unset
+        # A key with a default is never unset, so `train.init_from` does not fill it in.
+        decode=Decode(refine_margin=config.decode.refine_margin, num_responses=config.decode.num_responses),
     )
     return Traveller(run, files["validation"], override(plain, STILL), folders["t5"])
 
