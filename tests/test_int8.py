@@ -1,5 +1,6 @@
 """CTranslate2 exports, beside the models that they came from."""
 
+import dataclasses
 import json
 
 import numpy as np
@@ -71,7 +72,7 @@ assert not {"tensorflow", "keras", "torch"} & sys.modules.keys()
 
 def test_it_carries_the_runs_settings_and_refuses_what_it_lacks(exported, trained, files, call):
     model = tfs.load_pretrained(exported)
-    assert model.config.decode == trained[1].config.decode
+    assert model.config.decode == dataclasses.replace(trained[1].config.decode, xla=False)
     with pytest.raises(tfs.InputError, match="has no sampling"):
         model.summarize("red", temperature=1.0)
     with pytest.raises(tfs.InputError, match="only summarizes"):

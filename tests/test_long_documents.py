@@ -82,7 +82,7 @@ def test_the_work_is_linear_even_for_a_model_that_does_not_shorten(summary_of):
 
 
 @pytest.mark.parametrize("family", ["seq2seq", "presumm"])
-def test_a_model_reads_all_of_a_long_document_and_a_short_one_as_it_is(family, untraced, folders, files):
+def test_a_model_reads_all_of_a_long_document_and_a_short_one_as_it_is(family, asked, folders, files):
     run, documents = (
         support.run_of(support.new_task(support.config(family, folders, files))),
         [filler(60).lower().replace(".", " ."), "red river ."],
@@ -91,7 +91,9 @@ def test_a_model_reads_all_of_a_long_document_and_a_short_one_as_it_is(family, u
         run.summarize(documents, long_documents=mode) for mode in ("truncate", "chunk", "extract")
     )
     assert cut[0].unread_tokens > 300 and extracted[0].unread_tokens > 300 and chunked[0].unread_tokens == 0
-    assert cut[1] == chunked[1] == extracted[1]
+    short = [prompt.ids.tolist() for prompt in asked if prompt.record["document"] == documents[1]]
+    assert short == [short[0]] * 3
+    assert cut[1].unread_tokens == chunked[1].unread_tokens == extracted[1].unread_tokens == 0
 
 
 def test_training_reports_the_oracle_sentences_that_are_cut(folders, tmp_path, capsys):
