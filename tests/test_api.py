@@ -72,8 +72,16 @@ def test_it_sends_what_the_specification_has_and_only_our_key(api, monkeypatch):
         body.keys()
         <= openai.types.chat.completion_create_params.CompletionCreateParamsBase.__annotations__.keys()
     )
-    assert (body["model"], body["max_completion_tokens"], body["temperature"]) == ("big", 40, 0)
+    assert (body["model"], body["max_tokens"], body["temperature"]) == ("big", 40, 0)
     assert body["messages"][0]["content"].endswith("May.\n\nWrite about 5 words.")
+
+
+def test_a_model_that_refuses_max_tokens_gets_the_limit_by_its_newer_name(api):
+    refusal = failure(400, "'max_tokens' is not supported. Use 'max_completion_tokens'.", param="max_tokens")
+    api.answer = lambda document, body: refusal if "max_tokens" in body else reply(document)
+    teacher = tfs.load_pretrained(api.model)
+    assert [teacher.summarize(each, max_length=40)[0].summary for each in "ab"] == ["a", "b"]
+    assert [body.get("max_completion_tokens") for *_, body in api.seen] == [None, 40, 40]
 
 
 def test_requests_run_together_and_a_busy_server_is_waited_for(api, monkeypatch):

@@ -92,6 +92,7 @@ class ApiEngine(Engine):
             base_url=self._url, api_key="unused", max_retries=_RETRIES, http_client=transport
         )
         self._takes_temperature = True
+        self._limit_name = "max_tokens"  # Ollama ignores its successor, and reasoning models refuse this one
         self._replies: dict[str, list[Any]] = {}
         self._journal: Path | None = None
         self._writing = threading.Lock()
@@ -118,25 +119,28 @@ class ApiEngine(Engine):
 
     def _ask(self, message: str, decode: Decode) -> list[Any]:
         """The text, the stop reason and any error. A fault that is not this row's own is raised."""
-        sampling = {
+        settings: dict[str, Any] = {
+            self._limit_name: decode.max_length or _MOST_TOKENS,
             "temperature": decode.temperature or float(decode.samples),
             "top_p": None if decode.top_p == 1 else decode.top_p,
             "seed": decode.seed,
         }
-        sent = {name: value for name, value in sampling.items() if value is not None}
+        sent = {name: value for name, value in settings.items() if value is not None}
         if not self._takes_temperature:
             del sent["temperature"]
         try:
             (choice,) = self._client.chat.completions.create(
                 model=self._name,
                 messages=[{"role": "user", "content": message}],
-                max_completion_tokens=decode.max_length or _MOST_TOKENS,
                 **sent,
             ).choices
             text, refusal = _THINKING.sub("", choice.message.content or "").strip(), choice.message.refusal
         except self._openai.APIStatusError as error:
             if error.param == "temperature" and "temperature" in sent and decode.temperature is None:
                 self._takes_temperature = False
+                return self._ask(message, decode)
+            if "max_tokens" in sent and "max_completion_tokens" in error.message:
+                self._limit_name = "max_completion_tokens"
                 return self._ask(message, decode)
             if error.status_code in (400, 413, 422):
                 is_too_long = error.status_code == 413 or _TOO_LONG.search(str(error))
