@@ -3,25 +3,44 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from tf_summarizer.checking.evidence import Source
-from tf_summarizer.checking.figures import is_known, stated_figures
+from tf_summarizer.checking.evidence import Passage, Source
+from tf_summarizer.checking.figures import Figure, is_known, stated_figures
 from tf_summarizer.checking.words import Word, has_negation, literal_words
 from tf_summarizer.data.numbers import in_digits
 
 LACKS_FIGURE = "The document lacks the figure"
+_MALE = "sir male man gentleman boy mr mister he his him"
+_FEMALE = "ma'am madam female woman lady girl miss ms mrs she her"
 _OPPOSITES = [
     [side.split() for side in pair.split("/")]
     for pair in (
-        "sir male man gentleman boy mr mister he his him/madam female woman lady girl miss ms mrs she her",
+        f"{_MALE}/{_FEMALE}",
         *("left/right", "mother mom maternal/father dad paternal", "brother brothers/sister sisters"),
         *("son sons/daughter daughters", "husband/wife", "alive living/died dead deceased passed"),
     )
 ]
+_IMPLY_A_SEX = "men women males females pregnant pregnancy menopause hysterectomy prostate"
 _AGE = re.compile(r"(?i)(\d+)[ -]\w+[ -]old|\bage(?:d| of)? (\d+)")
 _AGE_CUES = re.compile(
     r"(?i)\b(?:old|aged?|young|turn\w*|birthday|born)\b|, \d+,"
     r"|\b(?:am|'m|is|'s|was|are|'re|at|be|my|around) (?:\w+ )?\d+(?! ?\d* (?:year|month|week|day))"
 )
+_AGE_NOW = re.compile(r"(?i)(\d+)-year-old")
+_AGE_THEN = re.compile(r"(?i)\b(?:when|since|until) \w+ (?:was|were) (?:\w+ )?\d+(?: years)?(?: old)?")
+# One figure on both sides of a comparison. Two quarters of one year are rightly compared so.
+_SELF_COMPARISON = re.compile(
+    r"(?i)(?<![\w.,])(?!(?:19|20)\d\d\b)(\d+(?:[.,]\d+)*(?: [mb]illion)?)(?![.,]?\d| [mb]illion)"
+    r"(?:[^\d;]{0,30}\b(?:versus|vs|compared|against|than)\b[^\d;]{0,40}|%? to \W?)\1(?![.,]?\d| [mb]illion)"
+)
+
+
+def _gives_age(passage: Passage, is_now: bool, language: str) -> bool:
+    text = in_digits(passage.text, language).replace("’", "'")
+    return bool(_AGE_CUES.search(_AGE_THEN.sub("", text) if is_now else text))
+
+
+def _repeats(figure: Figure, passage: Passage, language: str) -> bool:
+    return [each.value for each in stated_figures(in_digits(passage.text, language))].count(figure.value) > 1
 
 
 def figure_faults(sentence: str, source: Source, language: str) -> Iterator[str]:
@@ -30,11 +49,14 @@ def figure_faults(sentence: str, source: Source, language: str) -> Iterator[str]
     for figure in stated_figures(sentence):
         if not is_known(figure, source.figures):
             yield f"{LACKS_FIGURE} {figure.text} {figure.scale or ''}".rstrip()
-        elif figure.text in ages and not any(
-            _AGE_CUES.search(in_digits(passage.text, language).replace("’", "'"))
-            for passage in source.having(figure.value)
-        ):
-            yield f"The document has {figure.text}, but not as an age"
+        elif figure.text in ages:
+            is_now = figure.text in _AGE_NOW.findall(sentence)
+            if not any(_gives_age(each, is_now, language) for each in source.having(figure.value)):
+                yield f"The document has {figure.text}, but not as {'the present' if is_now else 'an'} age"
+    for match in _SELF_COMPARISON.finditer(sentence):
+        for figure in stated_figures(match[1]):
+            if not any(_repeats(figure, each, language) for each in source.having(figure.value)):
+                yield f"The summary compares {match[1]} with itself"
 
 
 def negation_faults(words: Sequence[Word], source: Source) -> Iterator[str]:
@@ -65,5 +87,7 @@ def opposite_faults(sentence: str, source: Source) -> Iterator[str]:
                 [word for word in theirs if word in source.literal_words],
             )
             if written and said and source.literal_words.isdisjoint(ours):
-                quoted = "ma'am" if said[0] == "madam" and "madam" not in source.document.lower() else said[0]
-                yield f'The summary says "{written[0]}" where the document says "{quoted}"'
+                yield f'The summary says "{written[0]}" where the document says "{said[0]}"'
+    if source.literal_words.isdisjoint(f"{_MALE} {_FEMALE} {_IMPLY_A_SEX}".split()):
+        for word in sorted(own & {"male", "female"}):
+            yield f'The summary says "{word}", and the document gives no sex'

@@ -16,8 +16,9 @@ _SAID_IN_PARTS = re.compile(r"\b\d{1,2}(?:[ -](?:oh? )?\d{1,2})+\b")  # "ninetee
 _SCALED = re.compile(
     r"(?<![\d.,])(\d{1,9}(?:,\d{3}){0,4}(?:\.\d{1,9})?) ?(cents?|thousand|million|billion)\b"
 )
+# The plain value first. Millions may also be written as billions, and the reverse.
 _SCALES = {"cent": ("0.01",), "thousand": ("1e3",), "million": ("1e6", "1e-3"), "billion": ("1e9", "1e3")}
-_LARGE = {"million": 10**6, "billion": 10**9}
+_LARGE = ("million", "billion")
 _MEASURED = re.compile(r"(?i)\$1|1 ?(?:%|m[gl]\b|mcg\b|[mb]illion)")
 _SHORT_YEAR = re.compile(r"(?:['’/]|\b(?:in|since|of|fiscal|fy|year|from|to|around|until|by) ?)(\d\d)\b")
 _MAY_AS_A_VERB = re.compile(r"(?<!\bin )(?<!\bof )(?<!\bon )(?<!since )(?<!last )(?<!\d )\bmay\b(?! \d)")
@@ -85,7 +86,7 @@ def known_figures(passage: str, language: str) -> set[str]:
 def is_known(figure: Figure, known: set[str]) -> bool:
     """A year may be given by its last two digits, as in "10/23/92". Five million is not five billion."""
     if figure.scale in _LARGE:
-        sizes = {scale: _value(f"{Decimal(figure.value) * size:f}") for scale, size in _LARGE.items()}
+        sizes = {scale: _value(f"{Decimal(figure.value) * Decimal(_SCALES[scale][0]):f}") for scale in _LARGE}
         if not known.isdisjoint(sizes.values()):
             return sizes[figure.scale] in known
     centuries = ("19", "20") if figure.before in ("/", "'", "’") else ()

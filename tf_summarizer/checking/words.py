@@ -9,7 +9,7 @@ import Stemmer
 
 from tf_summarizer.data.sentences import UNSPACED
 
-_WORD = regex.compile(rf"[{UNSPACED}]|n't|(?:(?![{UNSPACED}]|n't)[\pL\pM])+|[;:?!]|\.(?!\d)")
+_WORD = regex.compile(rf"[{UNSPACED}]|ma'am|n't|(?:(?![{UNSPACED}]|n't)[\pL\pM])+|[;:?!]|\.(?!\d)")
 _SPELLED_OUT = re.compile(r"\b[A-Z](?: [A-Z]\b)+")  # as speech is transcribed: "an M R I"
 
 
@@ -61,9 +61,7 @@ class Word(NamedTuple):
 
 def tokens_of(text: str) -> list[str]:
     joined = _SPELLED_OUT.sub(lambda letters: letters[0].replace(" ", ""), text)
-    return _WORD.findall(
-        joined.lower().replace("’", "'").replace("ma'am", "madam").replace("cannot", "can not")
-    )
+    return _WORD.findall(joined.lower().replace("’", "'").replace("cannot", "can not"))
 
 
 def literal_words(text: str) -> set[str]:
