@@ -24,8 +24,8 @@ _ADJACENT_PAIRS = ("llama", "smollm3")  # it rotates neighbours in these, where 
 _Q8_BLOCK = 32
 
 
-def _add_shape(writer: Any, task: GeneratingTask, kind: str) -> None:
-    architecture, stack = with_defaults(task.pretrained.architecture), task.model.decoder.stack
+def _add_shape(writer: Any, task: GeneratingTask, architecture: dict[str, Any], kind: str) -> None:
+    stack = task.model.decoder.stack
     block = stack.block_config
     writer.add_context_length(task.pretrained.max_length)
     writer.add_embedding_length(block.width)
@@ -93,7 +93,7 @@ def _write(task: GeneratingTask, file: Path, bits: int) -> None:
     writer.add_file_type(gguf.LlamaFileType.MOSTLY_F16 if bits == 16 else gguf.LlamaFileType.MOSTLY_Q8_0)
     writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
     writer.add_string("tf_summarizer.prompt", task.prompter.template)
-    _add_shape(writer, task, kind)
+    _add_shape(writer, task, architecture, kind)
     add_tokenizer(writer, gguf.TokenType, tokenizer, task.vocabulary)
     writer.add_chat_template(chat_template(tokenizer))
     writer.add_bos_token_id(next(iter(tokenizer.opening), architecture.get("bos_token_id", special.end) or 0))
@@ -107,7 +107,7 @@ def _write(task: GeneratingTask, file: Path, bits: int) -> None:
         add(end)
     numbered = {name: number for number, name in gguf.MODEL_ARCH_NAMES.items()}
     names = gguf.get_tensor_name_map(numbered[kind], len(stack.blocks))
-    for name, own in published_tensors(task).items():
+    for name, own in published_tensors(task):
         values = np.ascontiguousarray(
             _as_llama_cpp_has_it(name, own.astype(np.float32), kind, stack.block_config.head_width)
         )

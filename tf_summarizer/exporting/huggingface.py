@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,19 +32,20 @@ _STALE = (
 )
 
 
-def published_tensors(task: GeneratingTask) -> dict[str, np.ndarray]:
-    """By their names in transformers, with LoRA merged in."""
+def published_tensors(task: GeneratingTask) -> Iterator[tuple[str, np.ndarray]]:
+    """By their names in transformers, with LoRA merged in. One at a time, as a second model may not fit."""
     naming, merged = task.model.naming(), merged_kernels(task.model.weights)
-    parts: dict[str, list[np.ndarray]] = {}  # GPT-2 has its queries, keys and values in one tensor
+    parts: dict[str, list[Any]] = {}  # GPT-2 has its queries, keys and values in one tensor
     for variable in published_weights(task.model):
-        name, values = naming.their_name(variable), merged.get(variable.name, variable).numpy()
+        parts.setdefault(naming.their_name(variable), []).append(variable)
+    for name, variables in parts.items():
+        is_turned = role_of(variables[0]).kind == "kernel" and not naming.fused
+        arrays = [merged.get(each.name, each).numpy() for each in variables]
+        values = np.ascontiguousarray(np.concatenate([each.T if is_turned else each for each in arrays], -1))
         if name == "final_logits_bias":
-            values = values[None]
-        elif name != "lm_head.weight":
-            name = naming.prefix + name
-        is_turned = role_of(variable).kind == "kernel" and not naming.fused
-        parts.setdefault(name, []).append(values.T if is_turned else values)
-    return {name: np.ascontiguousarray(np.concatenate(own, -1)) for name, own in parts.items()}
+            yield name, values[None]
+        else:
+            yield name if name == "lm_head.weight" else naming.prefix + name, values
 
 
 def _generation(task: GeneratingTask, decode: Decode) -> dict[str, Any]:
@@ -184,6 +185,6 @@ def write_huggingface(task: GeneratingTask, config: Config, ours: Collection[str
         out,
         {"config.json": architecture, **generation_files(task, config, ours)},
         "model.safetensors",
-        published_tensors(task),
+        dict(published_tensors(task)),
     )
     return out

@@ -76,9 +76,8 @@ class _SummaryExtender:
             is_new = all(3 * len(stems - stems_in(each)) > len(stems) for each in self._sentences)
             if is_new and not any(each.doubts() for each in judgements):
                 has_lines = "\n" in self._first.summary + more.summary
-                self._sentences[-1:] = [
-                    last.rstrip() + ("\n" if has_lines else " ") for last in self._sentences[-1:]
-                ]
+                if self._sentences:
+                    self._sentences[-1] = self._sentences[-1].rstrip() + ("\n" if has_lines else " ")
                 self._sentences.append(sentence)
                 self._idle_rounds = 0
         self._use(more.summary)

@@ -21,7 +21,7 @@ def sentences_in(text: str) -> list[str]:
 
 def without_repeats(text: str) -> str:
     """A repeat stays where it says something new: under a heading, or if it is short and follows new text."""
-    sentences, kept, seen = sentences_in(text), list[str](), list[str]()
+    sentences, kept, keys, seen = sentences_in(text), list[str](), list[str](), set[str]()
     was_new = was_kept = False
     for before, sentence, after in zip(["\n", *sentences], sentences, [*sentences[1:], ""], strict=False):
         key = re.sub(IGNORED, "", sentence.lower())
@@ -30,15 +30,16 @@ def without_repeats(text: str) -> str:
         stands_alone = (
             len(key.split()) >= FEWEST_WORDS_ALONE
             or not key.isascii()
-            or key in seen[:1]
+            or key in keys[:1]
             or bool(re.fullmatch(BULLET, before) and re.fullmatch(BULLET, sentence))
         )
         has_new_context = was_kept if re.fullmatch(HEADING, before) else was_new and not stands_alone
         was_new = key not in seen
-        was_kept = was_new or not is_sentence or (has_new_context and key != seen[-1])
+        was_kept = was_new or not is_sentence or (has_new_context and key != keys[-1])
         if was_kept:
             kept.append(sentence)
         elif not before.endswith("\n") and sentence.endswith("\n"):
             kept.append("\n")
-        seen.append(key)
+        keys.append(key)
+        seen.add(key)
     return text if kept == sentences else "".join(kept).strip()
