@@ -25,6 +25,7 @@ from tf_summarizer.runtime.extras import import_extra
 
 KEY_VARIABLE = "TF_SUMMARIZER_API_KEY"
 _AT_ONCE, _RETRIES = 8, 6
+_REPLY_SECONDS = 3600  # a laptop's server queues the requests, and one that is sent again waits again
 _MOST_TOKENS = 2048  # unless asked for another limit; a model that reasons first needs the room
 _OWN_HEADERS = {
     "host",
@@ -89,7 +90,11 @@ class ApiEngine(Engine):
             event_hooks={"request": [self._set_headers]},
         )
         self._client = openai.OpenAI(
-            base_url=self._url, api_key="unused", max_retries=_RETRIES, http_client=transport
+            base_url=self._url,
+            api_key="unused",
+            max_retries=_RETRIES,
+            timeout=openai.Timeout(_REPLY_SECONDS, connect=5),
+            http_client=transport,
         )
         self._takes_temperature = True
         self._limit_name = "max_tokens"  # Ollama ignores its successor, and reasoning models refuse this one
