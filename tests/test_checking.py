@@ -54,6 +54,20 @@ def test_a_false_note_is_doubted_and_its_true_twin_is_not(false, doubt, true):
 
 
 @pytest.mark.parametrize(
+    "paraphrase",
+    [
+        "In this conversation, the doctor asks about nausea, vomiting and fever, and the patient confirms "
+        "experiencing these unpleasant symptoms, mentioning a lengthy former smoking habit and a sore knee.",
+        "The doctor asks if she has chest pain.",
+        "She has no chest pain, despite nausea, vomiting and fever.",
+    ],
+)
+def test_a_large_models_paraphrase_is_doubted_only_beside_another_document(paraphrase):
+    assert checked(paraphrase).doubts == []
+    assert checked(paraphrase, "Clerk: Your train leaves at noon.\nGuest: Thank you.").doubts
+
+
+@pytest.mark.parametrize(
     ("document", "false", "true"),
     [
         ("Doctor: Any fever? Patient: No. Doctor: Any cough? Patient: Yes.", "Has a fever.", "Has a cough."),

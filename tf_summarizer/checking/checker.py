@@ -22,6 +22,7 @@ from tf_summarizer.results import Result
 
 _ONLY_ENGLISH = "Only English can be judged."
 _SUPPORTED, _ENTAILED = 50, 60  # a sentence is doubted below this score of ours, or of an entailment model
+_MOST_NOVEL = 0.5  # of its words. A long paraphrase has a low score too, but keeps many of the document's.
 # A sentence's risk: for each novel word, for its share of new word pairs, and for each fault.
 _WORD_RISK, _PAIR_RISK, _FAULT_RISK = 0.2, 0.3, 0.8
 _EXPECTED, _LEAST_CHANCE = 0.3, 0.005  # chances of an added word, between which its surprise runs from 0 to 1
@@ -41,6 +42,12 @@ _INSTRUCTING = stems_in(
     "paragraph line title headline plain simple language please document text meeting conversation article "
     "paper"
 )
+# These tell that something was said, and not what, so they need no support either.
+_REPORTING = stems_in(
+    "ask answer respond reply say said tell told state mention note explain describe express discuss suggest "
+    "advise propose offer request inquire agree acknowledge confirm clarify emphasize highlight cite reveal "
+    "inform assure reassure remind conclude conversation dialogue speaker including regarding"
+)
 
 
 def _quoted(sentence: str) -> str:
@@ -53,11 +60,10 @@ class Judgement:
     score: float | None  # from 0 to 100; None in a language that cannot be judged
     evidence: Sequence[Passage]
     faults: Sequence[str] = ()  # what is plainly wrong with it
-    least: float = _SUPPORTED
+    is_weak: bool = False
 
     def doubts(self) -> list[str]:
-        is_weak = self.score is not None and self.score < self.least
-        return list(self.faults) or ["Little in the document supports this"] * is_weak
+        return list(self.faults) or ["Little in the document supports this"] * self.is_weak
 
     def support(self) -> dict[str, Any]:
         passages = sorted(self.evidence, key=lambda passage: passage.start)
@@ -88,7 +94,7 @@ class Checker:
 
     def _surprise(self, stem: str, source: Source) -> float:
         """From 0 for a word that the document has or leads one to expect, to 1 for a novel one."""
-        if stem in source.inverted_index:
+        if stem in source.inverted_index or stem in _REPORTING:
             return 0.0
         chance = min(max(chance_of(stem, self.lexicon, source.inverted_index), _LEAST_CHANCE), _EXPECTED)
         return math.log(_EXPECTED / chance) / math.log(_EXPECTED / _LEAST_CHANCE)
@@ -104,12 +110,15 @@ class Checker:
             return Judgement(sentence, 100.0, evidence)
         faults += [*negation_faults(words, source), *opposite_faults(sentence, source)]
         pairs = list(itertools.pairwise(tokens_of(sentence)))
+        surprise = math.fsum(self._surprise(stem, source) for stem in stems)
         risk = (
-            _WORD_RISK * math.fsum(self._surprise(stem, source) for stem in stems)
+            _WORD_RISK * surprise
             + _PAIR_RISK * sum(pair not in source.pairs for pair in pairs) / max(len(pairs), 1)
             + _FAULT_RISK * len(faults)
         )
-        return Judgement(sentence, round(100 * math.exp(-risk), 2), evidence, faults)
+        score = round(100 * math.exp(-risk), 2)
+        is_weak = score < _SUPPORTED and surprise > _MOST_NOVEL * len(stems)
+        return Judgement(sentence, score, evidence, faults, is_weak)
 
     def judge(self, summary: str, source: Source) -> list[Judgement]:
         can_judge = is_english(source.document, self.language)
@@ -138,7 +147,9 @@ class Checker:
         judgements = self.judge(result.summary, source)
         if entailed is not None:
             pairs = zip(judgements, entailed, strict=True)
-            judgements = [dataclasses.replace(each, score=score, least=_ENTAILED) for each, score in pairs]
+            judgements = [
+                dataclasses.replace(each, score=score, is_weak=score < _ENTAILED) for each, score in pairs
+            ]
         firsts: dict[str, str] = {}  # a wrong "she" in every sentence is one doubt
         for each in judgements:
             for doubt in each.doubts():

@@ -63,7 +63,7 @@ def negation_faults(words: Sequence[Word], source: Source) -> Iterator[str]:
     """What the sentence denies, and then what it affirms, is at fault if the document mostly differs."""
     for is_negated in (True, False):
         against, agreeing = [], 0
-        for word in (word for word in words if word.is_negated == is_negated):
+        for word in (word for word in words if word.is_negated == is_negated and not word.is_asked):
             passages = source.having(word.stem)
             polarities = {polarity for passage in passages for polarity in passage.polarities[word.stem]}
             agreeing += (not is_negated) in polarities

@@ -20,11 +20,14 @@ def _set(words: str) -> frozenset[str]:
 _NEGATIONS = _set(
     "no not n't never none nothing neither nor without deny denies denied denying negative nope unable"
 )
-_NEW_CLAUSE = _set("but except however although though just only because so which who when than . ; : ? !")
+_NEW_CLAUSE = _set(
+    "but except however although though despite while whereas just only because due so which who when than "
+    ". ; : ? !"
+)
 # "No, I do" and "No 1" deny nothing that follows, and "the test was negative" denies what came before.
 _REWORDED = (
     (re.compile(r"(?i)\b(no|nope)(?:,|(?=\.? ?\d))"), r"\1;"),
-    (re.compile(r"(?i)\band (?=(?:I|he|she|they|is|has|was|does|\w+s \w+)\b)"), "; "),
+    (re.compile(r"(?i)\band (?=(?:I|he|she|they|that|is|has|was|does|\w+s \w+)\b)"), "; "),
     (re.compile(r"(?i)(^|[.;:,] )((?:\w+ ){1,6})negative(?=[.;,]|$)"), r"\1; negative \2;"),
 )
 _FUNCTION_WORDS = _set(
@@ -32,7 +35,7 @@ _FUNCTION_WORDS = _set(
     do does doing during each for from had has have having he her here hers herself him himself his how i if
     in into is it its ll m me mine more most much my now of off on or other our ours out over own re s same
     shall she should some such that the their them then there these they this those through to too under
-    until up us ve very was we were what where while why will with wo would you your yes yeah okay oh um uh
+    until up us ve very was we were what where whether why will with wo would you your yes yeah okay oh um uh
     well like"""
 )
 _IDIOMS = re.compile(
@@ -56,7 +59,7 @@ class Word(NamedTuple):
     text: str
     stem: str
     is_negated: bool
-    is_asked: bool  # it is part of a question
+    is_asked: bool  # it is part of a question, or follows "if"
 
 
 def tokens_of(text: str) -> list[str]:
@@ -70,17 +73,19 @@ def literal_words(text: str) -> set[str]:
 
 
 def content_words(text: str) -> list[Word]:
-    """A negation reaches to the end of its clause."""
-    words, sentence, is_negated = list[Word](), list[tuple[str, bool]](), False
+    """A negation reaches to the end of its clause, and so does an "if"."""
+    words, sentence = list[Word](), list[Word]()
+    is_negated = is_supposed = False
     for pattern, rewrite in _REWORDED:
         text = pattern.sub(rewrite, text)
     for token in [*tokens_of(text), "."]:
         is_negated = token in _NEGATIONS or (is_negated and token not in _NEW_CLAUSE)
+        is_supposed = token in ("if", "whether") or (is_supposed and token not in _NEW_CLAUSE)
         if token in ".?!":
-            words += [Word(own, _stem(own), denied, token == "?") for own, denied in sentence]
+            words += [word._replace(is_asked=True) for word in sentence] if token == "?" else sentence
             sentence = []
         elif not (token in _NEGATIONS or token in _NEW_CLAUSE or token in _FUNCTION_WORDS):
-            sentence.append((token, is_negated))
+            sentence.append(Word(token, _stem(token), is_negated, is_supposed))
     return words
 
 
