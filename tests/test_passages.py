@@ -255,10 +255,11 @@ def test_a_graph_chooses_the_same_passages(name):
     graph, text_spec = graph_passages.GraphSelector(selector), tf.TensorSpec([], tf.string)
 
     def count(pieces):
-        return tf.strings.length(pieces, "UTF8_CHAR") // 4
+        return tf.strings.length(tf.strings.regex_replace(pieces, " +$", ""), "UTF8_CHAR") // 4
 
     def choose(text, request, room):
-        return graph.excerpt(text, request, room, count, lambda part: tf.maximum(count(part) - room, 0))
+        pieces = graph_sentences.cut(text, CUT_RULES)
+        return graph.excerpt(pieces, request, room, count, lambda part: tf.maximum(count(part) - room, 0))
 
     excerpt = traced(choose, text_spec, text_spec, tf.TensorSpec([], tf.int32))
     for text in [*awkward_texts(150, seed=3, most=120), "...\n!!!\n(((", "red\nred\nred"]:

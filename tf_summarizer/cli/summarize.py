@@ -107,7 +107,7 @@ def _tell_of(results: Iterable[Result], hint: str) -> None:
     for count, what in (
         (failed, "Rows for which the API wrote no summary"),
         (empty, "Empty documents, which got empty summaries"),
-        (cut, "Documents that were too long for the model to read whole"),
+        (cut, "Documents of which the model read only a part"),
         (unknown, "Rows with an unknown user or item, which got the average one"),
         (doubted, "Summaries with doubts, for a person to check"),
         (

@@ -164,6 +164,8 @@ def write_gguf(task: GeneratingTask, config: Config, out: Path, bits: int) -> Pa
     log.warning(
         "llama.cpp cannot choose passages, so give it no more than %d tokens at once.", task.source_length
     )
+    if task.pretrained.stats.topics:
+        log.warning("llama.cpp cannot find the part that a request is about, so give it only that part.")
     if config.decode.beam_size != 1 or config.decode.no_repeat_ngram_size or config.decode.candidates > 1:
         log.warning(
             "llama.cpp has no beams, repeat ban or ranker, so it writes the likeliest token each time."

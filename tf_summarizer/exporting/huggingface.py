@@ -141,6 +141,8 @@ def generation_files(task: GeneratingTask, config: Config, ours: Collection[str]
         log.warning(
             "transformers cannot choose passages, so there it reads only the start of a long document."
         )
+    if task.pretrained.stats.topics:
+        log.warning("transformers cannot find the part that a request is about, so give it only that part.")
     if decode.whole_sentences or decode.no_repeat_sentences:
         log.info("transformers drops no repeated or unfinished sentence.")
     if decode.words:

@@ -5,9 +5,10 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from tf_summarizer.data.pieces import CUT_RULES, STEM_LETTERS, WORD_RULES
+from tf_summarizer.data.pieces import STEM_LETTERS, WORD_RULES
 from tf_summarizer.exporting import sentences
 from tf_summarizer.passages.selector import FEATURES, Selector, features
+from tf_summarizer.passages.topics import OWN_BONUS, SWITCH_COST, TIE, Topics
 
 Counting = Callable[[tf.Tensor], tf.Tensor]
 
@@ -64,14 +65,13 @@ class GraphSelector(tf.Module):
         return tf.linalg.matvec(_features(stems, asked, costs, room), self._weights) + by_terms
 
     def excerpt(
-        self, text: tf.Tensor, request: tf.Tensor, room: tf.Tensor, count: Counting, excess_of: Counting
+        self, pieces: tf.Tensor, request: tf.Tensor, room: tf.Tensor, count: Counting, excess_of: Counting
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        """The part of one text to read, and the tokens that it leaves out.
+        """The part of one text's `pieces` to read, and the tokens that it leaves out.
 
-        `count` is as `Prompter.token_counts`, and `excess_of` gives the tokens cut off one text.
+        `count` gives the tokens of each piece, and `excess_of` gives the tokens cut off one text.
         """
-        pieces = sentences.cut(text, CUT_RULES)
-        costs = count(tf.strings.regex_replace(pieces, " +$", ""))
+        costs = count(pieces)
         scores = self._scores(pieces, request, costs, room)
 
         def choose(room: tf.Tensor, *_: tf.Tensor) -> tuple[tf.Tensor, ...]:
@@ -82,4 +82,29 @@ class GraphSelector(tf.Module):
             found = (tf.maximum(room - excess, 1), excess, part, unread)
             return tuple(tf.ensure_shape(each, []) for each in found)
 
-        return tf.while_loop(lambda _, excess, *__: excess > 0, choose, (room, 1, text, 0))[2:]
+        return tf.while_loop(lambda _, excess, *__: excess > 0, choose, (room, 1, "", 0))[2:]
+
+
+class GraphTopics(tf.Module):
+    def __init__(self, topics: Topics) -> None:
+        self._requests, self._weights = tuple(topics.requests), np.array(list(topics.weights.values()))
+        rows = np.arange(len(topics.weights), dtype=np.int64)
+        self.rows = tf.lookup.StaticHashTable(
+            tf.lookup.KeyValueTensorInitializer(list(topics.weights), rows), -1
+        )
+
+    def is_about(self, request: tf.Tensor, pieces: tf.Tensor) -> tf.Tensor:
+        """[N], as `Topics.about`. An unusual request is about everything."""
+        stems, width = _stems(pieces), len(self._weights)
+        rows = self.rows.lookup(stems.values)
+        uses = tf.unique(tf.boolean_mask(stems.value_rowids() * width + rows, rows >= 0)).y
+        is_own = tf.cast(tf.constant(self._requests) == request, tf.float64)
+        weights = tf.gather(self._weights, uses % width) + OWN_BONUS * is_own
+        scores = tf.math.unsorted_segment_sum(weights, uses // width, stems.nrows())
+
+        def step(last: tf.Tensor, own: tf.Tensor) -> tf.Tensor:
+            return tf.maximum(last, tf.reduce_max(last) - SWITCH_COST) + own
+
+        totals = tf.scan(step, scores) + tf.scan(step, scores, reverse=True) - scores
+        own = tf.linalg.matvec(totals, is_own)
+        return own >= tf.reduce_max(own) - TIE

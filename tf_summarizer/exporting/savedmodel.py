@@ -9,6 +9,7 @@ from typing import cast
 import tensorflow as tf
 
 from tf_summarizer.config.summarizers import DOCUMENT
+from tf_summarizer.data.pieces import CUT_RULES
 from tf_summarizer.data.prompts import AFTER_REQUEST, BEFORE_REQUEST
 from tf_summarizer.decoding.drafts import Drafts
 from tf_summarizer.decoding.rules import is_end
@@ -16,7 +17,7 @@ from tf_summarizer.decoding.searcher import unpadded
 from tf_summarizer.decoding.selection import windows
 from tf_summarizer.errors import InputError
 from tf_summarizer.exporting import sentences
-from tf_summarizer.exporting.passages import GraphSelector
+from tf_summarizer.exporting.passages import GraphSelector, GraphTopics
 from tf_summarizer.exporting.text import GraphTokenizer
 from tf_summarizer.families.draft_refine.engine import DraftRefineEngine
 from tf_summarizer.families.extractive.engine import ExtractiveEngine
@@ -24,6 +25,7 @@ from tf_summarizer.families.generation import GeneratingTask
 from tf_summarizer.families.task import Task
 from tf_summarizer.inference.summarizer import Summarizer
 from tf_summarizer.passages.excerpts import selector_of
+from tf_summarizer.passages.topics import Topics
 from tf_summarizer.runtime.startup import without_collection
 from tf_summarizer.runtime.storage import new_folder
 
@@ -125,6 +127,7 @@ def _writer(task: GeneratingTask, summarizer: Summarizer, module: tf.Module) -> 
         is_mixed = stats.needs_request is False and not stats.selector
         kinds = (False, True) if is_mixed else (bool(stats.needs_request),)
         module.selectors = [GraphSelector(selector_of(stats, has_request)) for has_request in kinds]
+        module.topics = GraphTopics(Topics(**stats.topics)) if stats.topics else None
     read = _marked_sources if task.spec.marks_sentences else _whole_sources
 
     def detokenize(tokens: tf.Tensor, texts: tf.Tensor) -> tf.Tensor:
@@ -133,6 +136,7 @@ def _writer(task: GeneratingTask, summarizer: Summarizer, module: tf.Module) -> 
         )
 
     def token_counts(pieces: tf.Tensor) -> tf.Tensor:
+        pieces = tf.strings.regex_replace(pieces, " +$", "")
         counts = tf.cast(module.tokenizer.split(" " + pieces).row_lengths(), tf.int32)
         if not task.spec.marks_sentences:
             return counts
@@ -142,6 +146,12 @@ def _writer(task: GeneratingTask, summarizer: Summarizer, module: tf.Module) -> 
 
     def excerpt(row: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, tf.Tensor]:
         text, request, opening = row
+        pieces, off_topic = sentences.cut(text, CUT_RULES), tf.constant(0)
+        if module.topics:
+            is_kept = module.topics.is_about(request, pieces)
+            off_topic = tf.reduce_sum(tf.where(is_kept, 0, token_counts(pieces)))
+            pieces = tf.boolean_mask(pieces, is_kept)
+            text = sentences.clean(tf.strings.reduce_join(pieces))
         ids, unread = read(task, module.tokenizer, tf.stack([opening, opening + text]))
         room = tf.maximum(task.source_length - tf.size(ids[0]), 1)
 
@@ -149,11 +159,12 @@ def _writer(task: GeneratingTask, summarizer: Summarizer, module: tf.Module) -> 
             return tf.cast(read(task, module.tokenizer, (opening + part)[None])[1][0], tf.int32)
 
         ways = [
-            functools.partial(each.excerpt, text, request, room, token_counts, excess_of)
+            functools.partial(each.excerpt, pieces, request, room, token_counts, excess_of)
             for each in module.selectors
         ]
         way = tf.where(unread[1] == 0, 0, tf.where(request == "", 1, len(ways)))
-        return tf.switch_case(way, [lambda: (text, tf.constant(0)), *ways])
+        part, left_out = tf.switch_case(way, [lambda: (text, tf.constant(0)), *ways])
+        return part, off_topic + left_out
 
     def summarize(texts: tf.Tensor, requests: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         openings, left_out = tf.where(requests == "", "", BEFORE_REQUEST + requests + AFTER_REQUEST), 0

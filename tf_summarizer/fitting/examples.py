@@ -12,11 +12,13 @@ from tf_summarizer.config.plain import to_plain
 from tf_summarizer.data.batching import chunks
 from tf_summarizer.data.cache import CachedExamples, Example, cached
 from tf_summarizer.data.corpus import Corpus
+from tf_summarizer.data.prompts import Prompter
 from tf_summarizer.data.reading import Record
-from tf_summarizer.data.requests import has_one_request_each, joinings, without_request
+from tf_summarizer.data.requests import has_one_request_each, joinings, kinds_of, without_request
 from tf_summarizer.families.registry import spec_of
 from tf_summarizer.passages.excerpts import Excerpter
 from tf_summarizer.passages.learning import Selectors, learn_selectors
+from tf_summarizer.passages.topics import Topics, learn_topics
 from tf_summarizer.pretrained.description import Pretrained
 from tf_summarizer.runtime.console import progress_bar
 
@@ -24,21 +26,32 @@ if TYPE_CHECKING:
     from tf_summarizer.families.task import EvaluationSetup, Task
 
 
+def _prompter(config: Config, pretrained: Pretrained) -> Prompter:
+    spec = spec_of(config.model).unwrapped(pretrained)
+    return spec.prompter(pretrained, config.data.max_source_length or 0)
+
+
 def selectors_for(config: Config, pretrained: Pretrained, sample: Sequence[Record]) -> Selectors | None:
     if config.data.long_documents != "select":
         return None
-    prompter = (
-        spec_of(config.model).unwrapped(pretrained).prompter(pretrained, config.data.max_source_length or 0)
-    )
-    return learn_selectors(Excerpter(prompter, pretrained.stats, config.data.language), sample)
+    excerpter = Excerpter(_prompter(config, pretrained), pretrained.stats, config.data.language)
+    return learn_selectors(excerpter, sample)
+
+
+def topics_for(config: Config, pretrained: Pretrained, sample: Sequence[Record]) -> Topics | None:
+    """Only where a document is about its one request. A long one is not, and has the selector."""
+    kinds, selects = kinds_of(sample), config.data.long_documents == "select" and config.model.writes_text
+    if not (kinds and selects and has_one_request_each(sample)):
+        return None
+    short = list(filter(_prompter(config, pretrained).fits, sample))
+    return learn_topics(short, kinds) if 2 * len(short) > len(sample) else None
 
 
 def as_trained(task: "Task", records: Sequence[Record], selectors: Selectors | None = None) -> list[Record]:
     """With the part of each long document that training reads. `selectors` are for training rows."""
-    excerpter, mode = (
-        Excerpter(task.prompter, task.pretrained.stats, task.config.data.language),
-        task.config.data.long_documents,
-    )
+    stats = dataclasses.replace(task.pretrained.stats, topics=None)  # all of a row is about its own request
+    excerpter = Excerpter(task.prompter, stats, task.config.data.language)
+    mode = task.config.data.long_documents
     if task.config.data.request_column == ():
         records = list(map(without_request, records))
     return [
@@ -88,14 +101,14 @@ def encoding_key(task: "Task") -> list[Any]:
 
 
 def training_examples(task: "Task", corpus: Corpus, selectors: Selectors | None = None) -> CachedExamples:
-    """Where each document has one request, a row is also learned with another row's document joined to it."""
+    """Where nothing else makes its request matter, a row is also learned with another document joined on."""
 
     def examples() -> Iterator[Example]:
         sample, draws = corpus.sample() or list(corpus.train()), random.Random(0)
         folds = selectors or (
             selectors_for(task.config, task.pretrained, sample) if task.pretrained.stats.selector else None
         )
-        joins = has_one_request_each(sample)
+        joins = has_one_request_each(sample) and not task.pretrained.stats.topics
         with progress_bar("Tokenizing", corpus.size) as bar:
             for records in chunks(corpus.train(), 256):
                 longer = [

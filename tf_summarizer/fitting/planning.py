@@ -17,7 +17,7 @@ from tf_summarizer.data.requests import kinds_of
 from tf_summarizer.data.vocabulary import missing_characters, shown
 from tf_summarizer.errors import InputError
 from tf_summarizer.evaluation.bertscore import suited_to
-from tf_summarizer.fitting.examples import selectors_for
+from tf_summarizer.fitting.examples import selectors_for, topics_for
 from tf_summarizer.fitting.run_directory import RunDirectory
 from tf_summarizer.fitting.settings import Reasons, settle
 from tf_summarizer.fitting.warm_start import WarmStart, warm_start
@@ -119,6 +119,9 @@ def plan_new_run(config: Config, corpus: Corpus, update_size: int, start: WarmSt
     if selectors := selectors_for(config, pretrained, sample):
         pretrained = pretrained.with_stats(selector=dataclasses.asdict(selectors.whole), summary_chances=None)
         reasons["passages"] = "learned from the summaries: which parts of a long document to read"
+    if topics := topics_for(config, pretrained, sample):
+        pretrained = pretrained.with_stats(topics=dataclasses.asdict(topics))
+        reasons["requests"] = "learned from the rows: which part of a document each request is about"
     return Plan(config, dataclasses.replace(start, pretrained=pretrained), chosen | reasons, selectors)
 
 

@@ -32,6 +32,7 @@ class DataStats:
     selector: dict[str, Any] | None = None  # the fields of the `Selector` that chooses passages
     needs_request: bool | None = None  # whether nearly all rows had a request; None if none had
     requests: list[str] | None = None  # all that were made, if there were few kinds
+    topics: dict[str, Any] | None = None  # the fields of the `Topics` that say what each of those is about
     reads_digits: bool | None = None  # whether a document's spoken numbers are given to it as digits
     lexicon: dict[str, dict[str, float]] | None = None  # the words that summaries add, for the checker
 
