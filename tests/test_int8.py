@@ -12,7 +12,7 @@ from tests.test_export import python
 from tf_summarizer.cli import evaluate, export
 from tf_summarizer.exporting.int8 import write_int8
 
-pytest.importorskip("ctranslate2")
+ctranslate2 = pytest.importorskip("ctranslate2")
 DOCUMENTS = [row["document"] for row in support.rows(8)] + ["", "red"]
 
 
@@ -49,6 +49,20 @@ def test_without_rounding_it_writes_what_we_write(kind, folders, files, tmp_path
     assert [exported.summarize(text, beam_size=3)[0].summary for text in DOCUMENTS] == [
         each.summary for each in beams
     ]
+
+
+def test_its_search_waits_for_more_texts_unless_ours_would_stop_at_once(exported, monkeypatch):
+    patiences = []
+
+    class Watched(ctranslate2.Translator):
+        def translate_batch(self, *arguments, **options):
+            patiences.append(options["patience"])
+            return super().translate_batch(*arguments, **options)
+
+    monkeypatch.setattr(ctranslate2, "Translator", Watched)
+    for stop in ("likely", "full"):
+        tfs.load_pretrained(exported).summarize("red river", beam_size=2, beam_stop=stop)
+    assert patiences == [2, 1]
 
 
 @pytest.fixture(scope="module")

@@ -17,6 +17,8 @@ from tf_summarizer.runtime.extras import import_extra
 
 SETTINGS, TOKENIZER = "tf_summarizer.json", "tokenizer"  # ours, in an export's folder
 _TOKENS_PER_ROW = 128  # smaller batches than ours, since it pads less well and there is one on each core
+# It stops once enough texts have ended, where our search waits for a better one. Asking for more comes close.
+_PATIENCE = 2
 
 
 def ctranslate2() -> Any:
@@ -67,6 +69,7 @@ class CTranslate2Engine(Engine):
         tokens = min(decode.batch_size * _TOKENS_PER_ROW, len(rows) * max(map(len, rows)) // self._cores + 1)
         options = {
             "beam_size": decode.beam_size,
+            "patience": 1 if decode.beam_stop == "full" or decode.beam_size == 1 else _PATIENCE,
             "length_penalty": decode.length_penalty,
             "no_repeat_ngram_size": decode.no_repeat_ngram_size,
             "suppress_sequences": [[pieces[index]] for index in self._special.reserved],
