@@ -397,3 +397,7 @@ def assert_steps_equal_teacher_forcing(model, source, start, target):
         np.testing.assert_allclose(
             np.reshape(logits, (len(target), 2, -1)), expected[:, ::order, position], atol=1e-4
         )
+
+
+def write_splits(root, **splits):
+    return {name: write_rows(root / f"{name}.jsonl", own) for name, own in splits.items()}

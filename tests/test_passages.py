@@ -278,10 +278,7 @@ def test_a_graph_chooses_the_same_passages(name):
 def selecting(folders, tmp_path_factory):
     """With no setting but the files. Its weights are noise, and its selector is real."""
     root = tmp_path_factory.mktemp("selecting")
-    files = {
-        "train": support.write_rows(root / "train.jsonl", map(planted, range(24))),
-        "validation": support.write_rows(root / "validation.jsonl", map(planted, range(50, 53))),
-    }
+    files = support.write_splits(root, train=map(planted, range(24)), validation=map(planted, range(50, 53)))
     config = support.config("seq2seq", folders, files, "train.max_steps=2")
     with pytest.MonkeyPatch.context() as patch:
         stand_ins.install(patch)

@@ -52,10 +52,7 @@ def obey(self, prompts, decode, on_progress):
 @pytest.fixture(scope="module")
 def obeying(folders, tmp_path_factory):
     root = tmp_path_factory.mktemp("obeying")
-    files = {
-        "train": support.write_rows(root / "train.jsonl", asking(12)),
-        "validation": support.write_rows(root / "validation.jsonl", asking(8, seed=1)),
-    }
+    files = support.write_splits(root, train=asking(12), validation=asking(8, seed=1))
     config = support.config("seq2seq", folders, files, "train.max_steps=1")
     with pytest.MonkeyPatch.context() as patch:
         stand_ins.install(patch)

@@ -81,10 +81,7 @@ def test_a_rare_word_of_a_training_row_is_not_stored():
 @pytest.fixture(scope="module")
 def run(folders, tmp_path_factory):
     root = tmp_path_factory.mktemp("topics")
-    files = {
-        "train": support.write_rows(root / "train.jsonl", rows(100)),
-        "validation": support.write_rows(root / "validation.jsonl", rows(2, seed=1)),
-    }
+    files = support.write_splits(root, train=rows(100), validation=rows(2, seed=1))
     with pytest.MonkeyPatch.context() as patch:
         stand_ins.install(patch)
         return tfs.load_run(

@@ -146,22 +146,24 @@ def _writer(task: GeneratingTask, summarizer: Summarizer, module: tf.Module) -> 
 
     def excerpt(row: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, tf.Tensor]:
         text, request, opening = row
-        pieces, off_topic = sentences.cut(text, CUT_RULES), tf.constant(0)
+        on_topic, off_topic = None, tf.constant(0)
         if module.topics:
+            pieces = sentences.cut(text, CUT_RULES)
             is_kept = module.topics.is_about(request, pieces)
             off_topic = tf.reduce_sum(tf.where(is_kept, 0, token_counts(pieces)))
-            pieces = tf.boolean_mask(pieces, is_kept)
-            text = sentences.clean(tf.strings.reduce_join(pieces))
+            on_topic = tf.boolean_mask(pieces, is_kept)
+            text = sentences.clean(tf.strings.reduce_join(on_topic))
         ids, unread = read(task, module.tokenizer, tf.stack([opening, opening + text]))
         room = tf.maximum(task.source_length - tf.size(ids[0]), 1)
 
         def excess_of(part: tf.Tensor) -> tf.Tensor:
             return tf.cast(read(task, module.tokenizer, (opening + part)[None])[1][0], tf.int32)
 
-        ways = [
-            functools.partial(each.excerpt, pieces, request, room, token_counts, excess_of)
-            for each in module.selectors
-        ]
+        def select(selector: GraphSelector) -> tuple[tf.Tensor, tf.Tensor]:
+            pieces = sentences.cut(text, CUT_RULES) if on_topic is None else on_topic
+            return selector.excerpt(pieces, request, room, token_counts, excess_of)
+
+        ways = [functools.partial(select, each) for each in module.selectors]
         way = tf.where(unread[1] == 0, 0, tf.where(request == "", 1, len(ways)))
         part, left_out = tf.switch_case(way, [lambda: (text, tf.constant(0)), *ways])
         return part, off_topic + left_out

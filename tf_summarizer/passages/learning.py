@@ -12,13 +12,12 @@ from tf_summarizer.data.corpus import document_key
 from tf_summarizer.data.pieces import pieces_of, stems_of
 from tf_summarizer.data.reading import Record
 from tf_summarizer.passages.excerpts import Excerpter
-from tf_summarizer.passages.selector import FEATURES, Analysis, Selector
+from tf_summarizer.passages.selector import FEATURES, FEWEST_DOCUMENTS, Analysis, Selector
 from tf_summarizer.runtime.console import progress_bar
 
 FEWEST_ROWS, _MOST_ROWS = 20, 1000  # long ones
 _FOLDS = 4
 _OTHER_PIECES = 60  # negative samples for each document
-_FEWEST_DOCUMENTS = 5  # a rarer term's weight would give away a training row's own summary
 _MOST_TERMS = 10_000
 _FEATURE_SCALE = 3.0  # so that the penalty falls on the terms
 _FIGURE = re.compile(r"[0-9]+(?:[.,][0-9]+)*")
@@ -73,7 +72,7 @@ def learn_selectors(excerpter: Excerpter, sample: Sequence[Record]) -> Selectors
             bar.update()
     document_frequency = Counter(term for own in documents.values() for term in own)
     common = sorted(
-        (term for term in document_frequency if document_frequency[term] >= _FEWEST_DOCUMENTS),
+        (term for term in document_frequency if document_frequency[term] >= FEWEST_DOCUMENTS),
         key=lambda term: (-document_frequency[term], term),
     )
     return _fitted(

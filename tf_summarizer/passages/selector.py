@@ -9,6 +9,7 @@ import numpy as np
 
 from tf_summarizer.data.pieces import stems_of
 
+FEWEST_DOCUMENTS = 5  # a rarer term's weight would give away a training row's own summary
 WINDOW_RADII = (0, 2, 8, 32)  # a piece is also judged by this many neighbours on each side
 FEATURES = (
     *("early", "log_index", "place", "place_squared", "in_start", "log_words", "is_short", "centrality"),

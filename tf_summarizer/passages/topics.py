@@ -13,11 +13,12 @@ import numpy as np
 
 from tf_summarizer.data.pieces import pieces_of, stems_of
 from tf_summarizer.data.reading import Record
+from tf_summarizer.passages.selector import FEWEST_DOCUMENTS
 
 SWITCH_COST = 5.0  # in nats, for each change of topic
 OWN_BONUS = 0.1  # for each word, so that a piece is read when in doubt
 TIE = 1e-5  # under the weights' last digit, and over what another order of summing can change
-_FEWEST_ROWS, _FEWEST_DOCUMENTS = 50, 5  # a rarer word would give away a training row
+_FEWEST_ROWS = 50
 _MOST_STEMS = 3000
 _PRIOR_ROWS = 33  # average rows that each request starts with
 _FOLDS, _LEAST_ACCURACY = 4, 0.8
@@ -56,7 +57,7 @@ class Topics:
 def _fitted(rows: Sequence[tuple[str, Counter[str]]], requests: Sequence[str]) -> Topics:
     """Each row counts the same, however long it is."""
     frequency = Counter(stem for _, counts in rows for stem in sorted(counts))
-    stems = [stem for stem, count in frequency.most_common(_MOST_STEMS) if count >= _FEWEST_DOCUMENTS]
+    stems = [stem for stem, count in frequency.most_common(_MOST_STEMS) if count >= FEWEST_DOCUMENTS]
     shares = np.zeros((len(requests), len(stems)))
     for request, counts in rows:
         own = np.array([counts.get(stem, 0) for stem in stems])
