@@ -7,6 +7,7 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
+from tf_summarizer.checking.comparisons import without_unknown_comparisons
 from tf_summarizer.config import Config
 from tf_summarizer.config.plain import to_plain
 from tf_summarizer.data.batching import chunks
@@ -54,12 +55,15 @@ def as_trained(task: "Task", records: Sequence[Record], selectors: Selectors | N
     mode = task.config.data.long_documents
     if task.config.data.request_column == ():
         records = list(map(without_request, records))
-    return [
+    read = [
         excerpter.with_digits_if_needed(
             excerpter.excerpt(each, mode, selectors.out_of_fold(each) if selectors else None).record
         )
         for each in records
     ]
+    if stats.cuts_comparisons:
+        return [without_unknown_comparisons(each, excerpter.language) for each in read]
+    return read
 
 
 def evaluation_setup(

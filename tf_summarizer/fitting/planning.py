@@ -6,6 +6,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable
 
+from tf_summarizer.checking.comparisons import has_unknown_comparisons
 from tf_summarizer.checking.languages import is_english
 from tf_summarizer.checking.lexicon import learn_lexicon
 from tf_summarizer.config import Config
@@ -104,6 +105,9 @@ def plan_new_run(config: Config, corpus: Corpus, update_size: int, start: WarmSt
     if writes_summaries and speaks_figures(sample, config.data.language):
         pretrained = pretrained.with_stats(reads_digits=True)
         chosen["figures"] = "spoken numbers are read as digits, since the summaries write them so"
+    if writes_summaries and has_unknown_comparisons(sample, config.data.language):
+        pretrained = pretrained.with_stats(cuts_comparisons=True)
+        chosen["comparisons"] = "those with a figure that the document lacks are not learned"
     if not share and config.data.request_column is None and config.model.row_kind == "pairs":
         config = with_values(config, {"data.request_column": []})
         chosen["data.request_column"] = "no column says what each row asks for"

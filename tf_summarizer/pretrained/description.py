@@ -34,6 +34,7 @@ class DataStats:
     requests: list[str] | None = None  # all that were made, if there were few kinds
     topics: dict[str, Any] | None = None  # the fields of the `Topics` that say what each of those is about
     reads_digits: bool | None = None  # whether a document's spoken numbers are given to it as digits
+    cuts_comparisons: bool | None = None  # whether it learns none with a figure that it does not read
     lexicon: dict[str, dict[str, float]] | None = None  # the words that summaries add, for the checker
 
 
