@@ -99,11 +99,58 @@ def test_a_large_models_paraphrase_is_doubted_only_beside_another_document(parap
         ("The patient cannot walk.", "The patient can walk.", "The patient can't walk."),
         ("All right. My left knee hurts right now.", "The right knee hurts.", "The left knee hurts."),
         ("All right. I quit the firm.", "I never quit the firm.", "I left the firm."),
+        ("I used to smoke two packs.", "He smokes two packs.", "He smoked two packs."),
+        (
+            "Doctor: Do you live alone or with others? Patient: Alone.",
+            "Lives alone or with others.",
+            "Lives alone.",
+        ),
+        (
+            "Doctor: I reviewed the scan. Patient: I brought the pills.",
+            "The patient reviewed the scan.",
+            "The patient brought the pills. The doctor reviewed the scan.",
+        ),
+        (
+            "Doctor: Good day, sir. Patient: Hello, ma'am. My knee and hip hurt.",
+            "The patient says that he hurt her knee.",
+            "The patient says that he hurt his knee.",
+        ),
+        (
+            "My sister has asthma. My mom died of a heart attack.",
+            "Sister died of a heart attack.",
+            "Mother died of a heart attack.",
+        ),
+        (
+            "Doctor: What runs in your family? Patient: Heart disease.",
+            "The patient has heart disease.",
+            "Heart disease runs in the family.",
+        ),
+        (
+            "I had two heart attacks. The clinic moved in 2001.",
+            "I had two heart attacks in 2001.",
+            "I had two heart attacks, and the clinic moved in 2001.",
+        ),
+        (
+            "The board has sold the mill. Prices fell. Rain came. A rival has closed the port.",
+            "The board has closed the port.",
+            "A rival has closed the port, and prices fell.",
+        ),
+        (
+            "The board met in the old town hall on the square in May.",
+            "The board met in the old town hall on the square in Oslo.",
+            "The board met in the old town hall in May.",
+        ),
+        ("Doctor: Any pain while walking? Patient: No.", "Pain while walking.", "No pain while walking."),
         ("I don't smoke. I drink wine.", "She does not drink wine.", "She does not smoke and drinks wine."),
     ],
 )
 def test_a_near_miss_is_doubted(document, false, true):
     assert checked(false, document).doubts and not checked(true, document).doubts
+
+
+def test_what_only_looks_like_a_past_habit_or_a_denial_is_not_doubted():
+    assert not checked("The patient is single.", "Doctor: Married? Patient: No sir, I'm single.").doubts
+    assert not checked("The drug treats asthma.", "The drug is used to treat asthma.").doubts
 
 
 def test_two_spoken_numbers_in_a_row_are_not_made_one():

@@ -7,11 +7,21 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tf_summarizer.checking.corrections import corrected
 from tf_summarizer.checking.evidence import Passage, Source
 from tf_summarizer.checking.faults import figure_faults, negation_faults, opposite_faults
 from tf_summarizer.checking.figures import stated_figures
 from tf_summarizer.checking.languages import is_english
 from tf_summarizer.checking.lexicon import Lexicon, chance_of, request_term
+from tf_summarizer.checking.mixups import (
+    pronoun_faults,
+    question_faults,
+    relative_faults,
+    speaker_faults,
+    splice_faults,
+    tense_faults,
+)
+from tf_summarizer.checking.people import kin_in, with_earlier
 from tf_summarizer.checking.words import content_words, stems_in, tokens_of
 from tf_summarizer.config import Config
 from tf_summarizer.data.numbers import in_digits
@@ -26,6 +36,9 @@ _MOST_NOVEL = 0.5  # of its words. A long paraphrase has a low score too, but ke
 # A sentence's risk: for each novel word, for its share of new word pairs, and for each fault.
 _WORD_RISK, _PAIR_RISK, _FAULT_RISK = 0.2, 0.3, 0.8
 _EXPECTED, _LEAST_CHANCE = 0.3, 0.005  # chances of an added word, between which its surprise runs from 0 to 1
+_USUAL = 0.04  # the share of the summaries that add a word, for it to be theirs and not the document's
+_COPIED, _PASTED = 0.3, 0.5  # the most of a sentence's word pairs that are new, for it to count as that
+_UNEXPECTED = 0.9  # a word's surprise
 _COVERED = 0.05  # the least chance of a usual request, for a document that covers it
 _LOOP = re.compile(r"(?s)(?=\S*[^\W\d])(\b.{4,120}?)\1\1")
 _STOPS = {
@@ -99,7 +112,25 @@ class Checker:
         chance = min(max(chance_of(stem, self.lexicon, source.inverted_index), _LEAST_CHANCE), _EXPECTED)
         return math.log(_EXPECTED / chance) / math.log(_EXPECTED / _LEAST_CHANCE)
 
-    def _judged(self, sentence: str, source: Source, can_judge: bool) -> Judgement:
+    def _is_usual(self, stem: str) -> bool:
+        """Whether summaries use it whatever their document says."""
+        return stem in _REPORTING or self.lexicon.get(stem, {}).get("", 0) >= _USUAL
+
+    def _copying_faults(self, sentence: str, new_pairs: float, source: Source) -> Iterator[str]:
+        """Only for text that follows the document's wording. A paraphrase rightly adds and gathers words."""
+        words = [word for word in content_words(sentence) if len(word.text) > 2]  # not the end of "4th"
+        novel = [word.text for word in words if self._surprise(word.stem, source) > _UNEXPECTED]
+        novel = [
+            word for word in novel if not kin_in(word)
+        ]  # "mother" for "mom"; relatives have their own check
+        if novel and new_pairs <= _COPIED:
+            yield f'The summary puts "{novel[0]}" among words that it copies'
+        if new_pairs <= _PASTED and all(
+            self._is_usual(word.stem) or source.having(word.stem) for word in words
+        ):
+            yield from splice_faults(sentence, source, self._is_usual)
+
+    def _judged(self, sentence: str, earlier: Sequence[str], source: Source, can_judge: bool) -> Judgement:
         text, words = in_digits(sentence, self.language, least=4), content_words(sentence)
         stems = {word.stem for word in words}
         evidence = source.evidence(stems | {figure.value for figure in stated_figures(text)})
@@ -108,14 +139,20 @@ class Checker:
             return Judgement(sentence, None, evidence, faults)
         if source.has_sentence(sentence):
             return Judgement(sentence, 100.0, evidence)
-        faults += [*negation_faults(words, source), *opposite_faults(sentence, source)]
         pairs = list(itertools.pairwise(tokens_of(sentence)))
+        new_pairs = sum(pair not in source.pairs for pair in pairs) / max(len(pairs), 1)
+        faults += [
+            *negation_faults(words, source),
+            *opposite_faults(sentence, source),
+            *pronoun_faults(sentence, earlier, source),
+            *speaker_faults(sentence, earlier, source),
+            *relative_faults(sentence, earlier, source, self._is_usual),
+            *(question_faults(sentence, words, source) if stems.isdisjoint(_REPORTING) else ()),
+            *tense_faults(sentence, source),
+            *self._copying_faults(text, new_pairs, source),
+        ]
         surprise = math.fsum(self._surprise(stem, source) for stem in stems)
-        risk = (
-            _WORD_RISK * surprise
-            + _PAIR_RISK * sum(pair not in source.pairs for pair in pairs) / max(len(pairs), 1)
-            + _FAULT_RISK * len(faults)
-        )
+        risk = _WORD_RISK * surprise + _PAIR_RISK * new_pairs + _FAULT_RISK * len(faults)
         score = round(100 * math.exp(-risk), 2)
         is_weak = score < _SUPPORTED and surprise > _MOST_NOVEL * len(stems)
         return Judgement(sentence, score, evidence, faults, is_weak)
@@ -123,7 +160,7 @@ class Checker:
     def judge(self, summary: str, source: Source) -> list[Judgement]:
         can_judge = is_english(source.document, self.language)
         sentences = split_sentences(without_markers(summary), self.language)
-        return [self._judged(sentence, source, can_judge) for sentence in sentences]
+        return [self._judged(*each, source, can_judge) for each in with_earlier(sentences)]
 
     def _request_doubts(self, request: str, source: Source) -> Iterator[str]:
         subjects = stems_in(request) - _INSTRUCTING
@@ -141,6 +178,13 @@ class Checker:
         ):
             yield f"The document does not seem to cover the request {_quoted(request)}."
 
+    def corrected(self, record: Record, result: Result) -> Result:
+        """Each correction is a doubt too, so that none is silent."""
+        if not is_english(record["document"], self.language):
+            return result
+        summary, changes = corrected(result.summary, Source(record["document"], self.language))
+        return dataclasses.replace(result, summary=summary, doubts=changes or None)
+
     def checked(self, record: Record, result: Result, entailed: Sequence[float] | None = None) -> Result:
         """With its `support` and its `doubts`. `entailed` is a model's score for each sentence."""
         source = Source(record["document"], self.language)
@@ -156,7 +200,7 @@ class Checker:
                 firsts.setdefault(
                     doubt if each.faults else each.sentence, f"{doubt}: {_quoted(each.sentence)}"
                 )
-        doubts = list(firsts.values())
+        doubts = [*(result.doubts or ()), *firsts.values()]
         if result.stop_reason in _STOPS or not judgements:
             doubts.append(_STOPS.get(result.stop_reason, "It is empty."))
         if (loop := _LOOP.search(result.summary)) and loop[0] not in source.document:
@@ -164,7 +208,7 @@ class Checker:
         if request := record.get("request"):
             doubts += self._request_doubts(request, source)
         support = [each.support() for each in judgements]
-        return dataclasses.replace(result, support=support, doubts=doubts)
+        return dataclasses.replace(result, support=support, doubts=list(dict.fromkeys(doubts)))
 
     def doubts(self, record: Record, summary: str) -> list[str]:
         """About a text that no search wrote, such as a reference."""

@@ -5,13 +5,15 @@ import functools
 import itertools
 import math
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from tf_summarizer.checking.figures import known_figures
 from tf_summarizer.checking.words import answer_in, content_words, literal_words, tokens_of
 from tf_summarizer.data.pieces import pieces_of
 
 _SPEAKER = re.compile(r"[^\s:.?!][^\n:.?!]{0,30}:\s")
+_OPENING = 2000  # characters
 _MOST_PASSAGES = 3  # for one sentence
 
 
@@ -25,6 +27,20 @@ class Passage:
     space: str  # what follows it
     polarities: dict[str, set[bool]]  # for each stem: True if it is affirmed here, False if it is denied
     figures: set[str]
+    speaker: str  # in a dialogue, who was speaking before it
+
+    def turns(self) -> list[tuple[str, str]]:
+        return _turns(pieces_of(self.text), self.speaker)
+
+
+def _turns(pieces: Sequence[str], speaker: str) -> list[tuple[str, str]]:
+    """Who says each piece, and its words without that name. `speaker` goes on until another is named."""
+    turns = []
+    for piece in pieces:
+        name = _SPEAKER.match(piece)
+        speaker = name[0].rstrip()[:-1] if name else speaker
+        turns.append((speaker, piece[name.end() :] if name else piece))
+    return turns
 
 
 def _with_answers(document: str) -> Iterator[tuple[int, list[str]]]:
@@ -48,7 +64,7 @@ def _goes_on(held: list[str], piece: str) -> bool:
 
 
 def _polarities(pieces: list[str]) -> dict[str, set[bool]]:
-    said = [piece[speaker.end() :] if (speaker := _SPEAKER.match(piece)) else piece for piece in pieces]
+    said = [text for _, text in _turns(pieces, "")]
     answer = next((answer_in(text) for text in said[1:] if not text.rstrip().endswith("?")), None)
     polarities: dict[str, set[bool]] = {
         word.stem: set() for piece in pieces for word in content_words(piece[:32])
@@ -63,6 +79,7 @@ class Source:
     def __init__(self, document: str, language: str) -> None:
         self.document, self.passages = document, list[Passage]()
         self.inverted_index: dict[str, list[int]] = {}  # the passages that have each stem or figure
+        speakers = [""]
         for start, pieces in _with_answers(document):
             whole = "".join(pieces)
             text = whole.rstrip()
@@ -73,10 +90,13 @@ class Source:
                 whole[len(text) :],
                 _polarities(pieces),
                 known_figures(text, language),
+                speakers[-1],
             )
+            speakers += [speaker for speaker, _ in _turns(pieces, speakers[-1])]
             for term in (*passage.polarities, *passage.figures):
                 self.inverted_index.setdefault(term, []).append(len(self.passages))
             self.passages.append(passage)
+        self.speakers = sorted(set(speakers) - {""})
 
     @functools.cached_property
     def figures(self) -> set[str]:
@@ -89,6 +109,19 @@ class Source:
     @functools.cached_property
     def literal_words(self) -> set[str]:
         return literal_words(self.document)
+
+    @functools.cached_property
+    def turns(self) -> list[tuple[str, str]]:
+        return [turn for passage in self.passages for turn in passage.turns()]
+
+    @functools.cached_property
+    def interviewee(self) -> str | None:
+        """Of two speakers, one who is asked questions and asks hardly any."""
+        if len(self.speakers) != 2:
+            return None
+        asked = Counter(who for who, said in self.turns if said.rstrip().endswith("?"))
+        quiet, asking = sorted(self.speakers, key=asked.__getitem__)
+        return quiet if asked[asking] > 3 * asked[quiet] else None
 
     def has_sentence(self, sentence: str) -> bool:
         """Whole, since "chest pain." is also the end of "She denies chest pain."."""
@@ -112,3 +145,9 @@ class Source:
             chosen.append(self.passages[max(sorted(gains), key=gains.__getitem__)])
             wanted -= {*chosen[-1].polarities, *chosen[-1].figures}
         return chosen
+
+
+def is_dialogue(text: str) -> bool:
+    """Whether its start has turns of two speakers or more, and one of them speaks again."""
+    names = [name[0] for name in map(_SPEAKER.match, pieces_of(text[:_OPENING])) if name]
+    return 1 < len(set(names)) < len(names)

@@ -19,7 +19,8 @@ _OPPOSITES = [
         *("son sons/daughter daughters", "husband/wife", "alive living/died dead deceased passed"),
     )
 ]
-_IMPLY_A_SEX = "men women males females pregnant pregnancy menopause hysterectomy prostate"
+_IMPLY_FEMALE = "pregnant pregnancy menopause hysterectomy ovaries uterus"
+_IMPLY_A_SEX = f"men women males females prostate {_IMPLY_FEMALE}"
 _AGE = re.compile(r"(?i)(\d+)[ -]\w+[ -]old|\bage(?:d| of)? (\d+)")
 _AGE_CUES = re.compile(
     r"(?i)\b(?:old|aged?|young|turn\w*|birthday|born)\b|, \d+,"
@@ -78,6 +79,10 @@ def negation_faults(words: Sequence[Word], source: Source) -> Iterator[str]:
             yield f"The summary {ours} {quoted}, which the document {theirs}"
 
 
+def gives_a_sex(source: Source) -> bool:
+    return not source.literal_words.isdisjoint(f"{_MALE} {_FEMALE} {_IMPLY_A_SEX}".split())
+
+
 def opposite_faults(sentence: str, source: Source) -> Iterator[str]:
     own = literal_words(sentence)
     for pair in _OPPOSITES:
@@ -88,6 +93,9 @@ def opposite_faults(sentence: str, source: Source) -> Iterator[str]:
             )
             if written and said and source.literal_words.isdisjoint(ours):
                 yield f'The summary says "{written[0]}" where the document says "{said[0]}"'
-    if source.literal_words.isdisjoint(f"{_MALE} {_FEMALE} {_IMPLY_A_SEX}".split()):
+    if not gives_a_sex(source):
         for word in sorted(own & {"male", "female"}):
             yield f'The summary says "{word}", and the document gives no sex'
+    if source.literal_words.isdisjoint(_MALE.split()) and "male" in own:
+        for word in sorted(source.literal_words & set(_IMPLY_FEMALE.split()))[:1]:
+            yield f'The summary says "male" where the document says "{word}"'

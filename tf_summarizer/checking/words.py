@@ -26,7 +26,8 @@ _NEW_CLAUSE = _set(
 )
 # "No, I do" and "No 1" deny nothing that follows, and "the test was negative" denies what came before.
 _REWORDED = (
-    (re.compile(r"(?i)\b(no|nope)(?:,|(?=\.? ?\d))"), r"\1;"),
+    (re.compile(r"(?i)\bwhile (?=\w+ing\b)"), "in "),
+    (re.compile(r"(?i)\b(no|nope)(?:(?: sir| ma'am| doctor)?,|(?=\.? ?\d))"), r"\1;"),
     (re.compile(r"(?i)\band (?=(?:I|he|she|they|that|is|has|was|does|\w+s \w+)\b)"), "; "),
     (re.compile(r"(?i)(^|[.;:,] )((?:\w+ ){1,6})negative(?=[.;,]|$)"), r"\1; negative \2;"),
 )

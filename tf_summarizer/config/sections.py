@@ -255,6 +255,9 @@ class Decode(Section):
     no_repeat_sentences: bool | None = key(
         None, "Never write a sentence twice. Unset: on, unless the references do."
     )
+    correct_age_and_sex: bool | None = key(
+        None, "Correct what a summary guesses of a speaker. Unset: on, if training was on English dialogues."
+    )
     temperature: float | None = key(None, "Above 0, sample instead of searching.", least=0)
     top_k: int | None = key(None, "Above 0, sample from this many likeliest tokens.", least=0)
     top_p: float | None = key(
@@ -308,6 +311,7 @@ class Decode(Section):
             words=None,
             no_repeat_ngram_size=0,
             no_repeat_sentences=False,
+            correct_age_and_sex=False,
             temperature=0.0,
             top_k=0,
             top_p=1.0,

@@ -58,6 +58,10 @@ def export(
             'This model learned to read "59" for "fifty nine", and only this package changes them for it. '
             "Elsewhere, write a document's spoken numbers as digits first, or it may get them wrong."
         )
+    if config.decode.correct_age_and_sex and kind != "ctranslate2":
+        log.warning(
+            "Only this package corrects a speaker's age and sex. Elsewhere the model's guesses stand."
+        )
     if kind == "transformers":
         from tf_summarizer.exporting.huggingface import write_huggingface
 

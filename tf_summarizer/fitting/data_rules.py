@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tf_summarizer.checking.evidence import is_dialogue
+from tf_summarizer.checking.languages import is_english
 from tf_summarizer.config import Config
 from tf_summarizer.data.prompts import UNLIMITED
 from tf_summarizer.data.reading import Record
@@ -90,6 +92,13 @@ def _sentence_ban(config: Config, sample: Sequence[Record]) -> Iterator[Choice]:
         yield "decode.no_repeat_sentences", False, f"{share:.0%} of the summaries repeat a sentence"
 
 
+def _corrections(config: Config, sample: Sequence[Record]) -> Iterator[Choice]:
+    documents = [record["document"] for record in sample[:_ENOUGH_ROWS]]
+    dialogues = sum(is_dialogue(each) and is_english(each, config.data.language) for each in documents)
+    if config.model.summarizes and 2 * dialogues > len(documents):
+        yield "decode.correct_age_and_sex", True, "the documents are dialogues, where a model guesses both"
+
+
 def _title_penalty(config: Config, references: Sequence[Sequence[int]]) -> Iterator[Choice]:
     """By its mean score for a token, a sentence copied from the document beats any title of a few words."""
     usual = math.ceil(np.median(list(map(len, references))))
@@ -141,6 +150,7 @@ def rules(
             *_output_rules(config, references),
             *(() if pretrained.is_causal else _repeat_ban(references)),  # no export of one could follow it
             *_sentence_ban(config, sample),
+            *_corrections(config, sample),
             *_title_penalty(config, references),
         ]
         yield lambda config: _search(config, inner, pretrained)

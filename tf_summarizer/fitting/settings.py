@@ -88,6 +88,7 @@ def _decoding_defaults(config: Config, spec: Spec, pretrained: Pretrained) -> It
         "max_length": (config.data.max_target_length or 0) - 1,
         "long_documents": config.data.long_documents,
         "no_repeat_sentences": config.model.summarizes,
+        "correct_age_and_sex": False,
     }
     defaults = (_GREEDY | as_trained if config.model.writes_text else {}) | spec.decode_defaults(pretrained)
     return ((f"decode.{name}", value, "") for name, value in defaults.items())

@@ -98,6 +98,8 @@ class Summarizer:
                 lambda rest: self._select_and_generate(rest, lambda _: on_progress(0)),
             )
             written = list(map(self._with_unread_recounted, inputs, written, resized))
+        if self.config.decode.correct_age_and_sex and self.checker:
+            written = list(map(self.checker.corrected, inputs, written))
         results = iter(self.check(inputs, written, on_progress))
         return [
             next(results)
