@@ -119,10 +119,8 @@ class Checker:
     def _copying_faults(self, sentence: str, new_pairs: float, source: Source) -> Iterator[str]:
         """Only for text that follows the document's wording. A paraphrase rightly adds and gathers words."""
         words = [word for word in content_words(sentence) if len(word.text) > 2]  # not the end of "4th"
-        novel = [word.text for word in words if self._surprise(word.stem, source) > _UNEXPECTED]
-        novel = [
-            word for word in novel if not kin_in(word)
-        ]  # "mother" for "mom"; relatives have their own check
+        others = [word for word in words if not kin_in(word.text)]  # "mother" may stand for "mom"
+        novel = [word.text for word in others if self._surprise(word.stem, source) > _UNEXPECTED]
         if novel and new_pairs <= _COPIED:
             yield f'The summary puts "{novel[0]}" among words that it copies'
         if new_pairs <= _PASTED and all(

@@ -31,6 +31,5 @@ def without_unknown_comparisons(record: Record, language: str) -> Record:
 
 def has_unknown_comparisons(records: Sequence[Record], language: str) -> bool:
     """Whether enough summaries have one to teach the habit."""
-    return sum(without_unknown_comparisons(each, language) != each for each in records) > _OFTEN * len(
-        records
-    )
+    changed = sum(without_unknown_comparisons(each, language) != each for each in records)
+    return changed > _OFTEN * len(records)
