@@ -148,9 +148,29 @@ def test_a_near_miss_is_doubted(document, false, true):
     assert checked(false, document).doubts and not checked(true, document).doubts
 
 
-def test_what_only_looks_like_a_past_habit_or_a_denial_is_not_doubted():
-    assert not checked("The patient is single.", "Doctor: Married? Patient: No sir, I'm single.").doubts
-    assert not checked("The drug treats asthma.", "The drug is used to treat asthma.").doubts
+@pytest.mark.parametrize(
+    ("document", "true"),
+    [
+        ("Doctor: Married? Patient: No sir, I'm single.", "The patient is single."),
+        ("The drug is used to treat asthma.", "The drug treats asthma."),
+        ("Doctor: Any illness?\nPatient: I have diabetes, like my mother.", "The patient has diabetes."),
+        (
+            "Doctor: We will start therapy on Monday.\nPatient: Okay.",
+            "The patient will start therapy on Monday.",
+        ),
+        (
+            "Doctor: Smoke?\nPatient: I used to smoke cigars, now I smoke a pipe.",
+            "The patient smokes a pipe.",
+        ),
+        ("Patient: I have chest pain.\nDoctor: How long?\nPatient: For 3 days.", "Chest pain for 3 days."),
+        (
+            "Doctor: Do you take Tylenol or Advil?\nPatient: Yes, either.",
+            "The patient takes Tylenol or Advil.",
+        ),
+    ],
+)
+def test_what_only_looks_like_a_mixup_is_not_doubted(document, true):
+    assert checked(true, document).doubts == []
 
 
 def test_two_spoken_numbers_in_a_row_are_not_made_one():

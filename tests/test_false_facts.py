@@ -14,6 +14,7 @@ from tf_summarizer.results import Result
 
 KNEE = "Doctor: How old are you{}?\nPatient: I am fifty eight{}.\nDoctor: Pain?\nPatient: My knee, ten years."
 MAAM, SIR, NO_SEX = KNEE.format(", ma'am", ", sir"), KNEE.format(", sir", ""), KNEE.format("", "")
+AGELESS = "Doctor: What hurts{}?\nPatient: My knee, ten years.\nDoctor: Badly?\nPatient: {}."
 GUESS = "The patient is a 58-year-old male who hurt his knee.\nHe says that he is sore."
 
 
@@ -40,9 +41,21 @@ def corrected(summary, document):
             "The patient is a 58-year-old who hurt their knee.\nThe patient says that the patient is sore.",
             "A sex that",
         ),
-        (SIR, "He is an 80-year-old man with knee pain.", "He is a man with knee pain.", "An age that"),
-        (SIR, "He is a 10-year-old Asian male.", "He is an Asian male.", "An age that"),
-        (NO_SEX, "The patient is a 10-year-old female who hurts.", "The patient hurts.", "A sex that"),
+        (
+            AGELESS.format(", sir", "Yes"),
+            "He is an 80-year-old man in pain.",
+            "He is a man in pain.",
+            "An age",
+        ),
+        (AGELESS.format(", sir", "Yes"), "He is a 10-year-old Asian male.", "He is an Asian male.", "An age"),
+        (AGELESS.format(", sir", "Yes"), "A 10-year-old European man.", "A European man.", "An age"),
+        (
+            AGELESS.format("", "Yes"),
+            "The patient is a 10-year-old female who hurts.",
+            "The patient hurts.",
+            "A sex",
+        ),
+        (MAAM, "The patient says he has HE.", "The patient says she has HE.", "The sex"),
     ],
 )
 def test_a_guessed_age_or_sex_is_corrected_and_never_silently(document, draft, expected, doubt):
@@ -74,6 +87,19 @@ def test_a_guessed_age_or_sex_is_corrected_and_never_silently(document, draft, e
         ("Doctor: Did you miss Monday?\nPatient: Yes.", "The patient missed his dose."),
         ("Doctor: Did Mr. Lee send you?\nPatient: Yes.", "The patient has her referral."),
         (f"{MAAM}\nGuest: Hello.", "The patient hurt his knee."),  # either could be the ma'am
+        ("Vet: What ails Max, ma'am?\nOwner: A limp.\nVet: Since when?\nOwner: May.", "He hurt his paw."),
+        (AGELESS.format(", ma'am", "It is my son"), "The patient is a male in pain. He is ill."),
+        (MAAM.replace("Patient", "Customer"), "The customer says the plumber left his tools."),
+        (SIR, "The patient says a waitress dropped her tray."),
+        (AGELESS.format(", MS", "Yes"), "The patient says he is in pain."),
+        ("Amy: I got the job!\nBob: Yes, sir!\nAmy: Ha.", "Amy got her dream job."),
+        (AGELESS.format(", Mr. Jones", "I am a woman"), "The patient is a woman who hurt her knee."),
+        (AGELESS.format("", "My period is late"), "The patient is a female in pain."),
+        (SIR, "The patient says ice helps her walk."),
+        (MAAM, "The patient is a male in pain. He saw Dr. Lee, and he is tired."),
+        (AGELESS.format(", sir", "I'll be ninety soon"), "He is an 89-year-old man."),
+        (AGELESS.format(", sir", "I was born in 1960"), "He is a 66-year-old man."),
+        (AGELESS.format("", "He is 6 months now"), "The patient is a 6-month-old male."),
     ],
 )
 def test_a_draft_that_may_be_true_is_not_changed(document, true):
@@ -115,7 +141,14 @@ CALL = "Sales were $5.1 billion, against $4.2 billion a year ago. Margins were 1
         ),
         ("Margins were 12%, compared with 11.5% last year; sales rose", "Margins were 12%; sales rose"),
         ("Margins were 12% (up from 9%).", "Margins were 12%."),
+        ("Sales were $5.1 billion as compared to $4.9 billion in 2019.", "Sales were $5.1 billion."),
         ("Sales $5.1 billion versus $4.2 billion.", None),
+        ("Sales $5.1 billion versus $4.2 billion in 2019.", None),
+        ("Sales rose 12% compared with 2019.", None),
+        ("Sales were 12% down from 90.", None),
+        ("Sales of $5.1 billion compared to $4 billion last year beat forecasts.", None),
+        ("Sales $5.1 billion versus $4 billion est. for the year.", None),
+        ("The team debated 12 versus 18 buttons.", None),
         ("Sales $5.1 billion versus $4.9 billion and margins 12%.", None),
         ("Sales of $5.1 billion, compared to $4.9 billion, were strong.", None),
         ("The court heard Smith vs. Jones for 3 days.", None),

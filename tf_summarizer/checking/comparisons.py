@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from tf_summarizer.checking.figures import is_known, known_figures, stated_figures
 from tf_summarizer.data.reading import Record
 
-# A figure, a few words, and then a comparison that ends the sentence and says nothing else.
+_UNIT = r"%?(?: (?:[mb]illion|[mb]ln|percent|pct|cents|per|diluted|share))*"
+_PERIOD = r"(?: (?:a|the|in|for|of|last|prior|same|year|quarter|period|ago|earlier|q\d|(?:19|20)\d\d))*"
+# A figure, and then a comparison that ends the sentence and says nothing else.
 _COMPARISON = re.compile(
-    r"(?im)(?P<kept>\d%?(?: [a-z]+){0,3}?)"
-    r"(?P<comparison>,? (?P<bracket>\()?(?:versus|vs\.?|compared (?:to|with)|(?:up|down) from) "
-    r"(?:(?!\b(?:and|but|while|which)\b)[^.,;:!?()\n]|[.,](?=\d)){1,100}(?(bracket)\)))"
-    r"(?=[;!]|\.(?!\w)|$)"
+    rf"(?im)(?P<kept>\d{_UNIT})"
+    r"(?:,? (?P<bracket>\()?(?:as )?(?:versus|vs\.?|compared (?:to|with)|(?<=, |.\()(?:up|down) from)) "
+    r"(?:(?!and |but |while |which )[a-z/]+ ){0,6}"
+    rf"(?P<figure>\W?(?!(?:19|20)\d\d\b)\d+(?:[.,]\d+)*{_UNIT}){_PERIOD}(?(bracket)\))(?=[;!]|\.(?!\w)|$)"
 )
 _OFTEN = 0.02  # of the rows. A search favours a set phrase, and writes it three times as often as they do.
 
@@ -23,7 +25,7 @@ def without_unknown_comparisons(record: Record, language: str) -> Record:
     known = known_figures(record["document"], language)
 
     def cut(match: re.Match[str]) -> str:
-        is_unknown = any(not is_known(figure, known) for figure in stated_figures(match["comparison"]))
+        is_unknown = any(not is_known(figure, known) for figure in stated_figures(match["figure"]))
         return match["kept"] if is_unknown else match[0]
 
     return record | {"summary": _COMPARISON.sub(cut, record["summary"])}

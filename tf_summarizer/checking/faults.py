@@ -19,15 +19,19 @@ _OPPOSITES = [
         *("son sons/daughter daughters", "husband/wife", "alive living/died dead deceased passed"),
     )
 ]
-_IMPLY_FEMALE = "pregnant pregnancy menopause hysterectomy ovaries uterus"
-_IMPLY_A_SEX = f"men women males females prostate {_IMPLY_FEMALE}"
+_IMPLY_FEMALE = "pregnant pregnancy menopause menstrual hysterectomy ovaries uterus vaginal"
+SIGNS_OF = {
+    "male": frozenset(f"{_MALE} men males prostate testicle testicles".split()),
+    "female": frozenset(f"{_FEMALE} women females {_IMPLY_FEMALE}".split()),
+}
+_SELF_PORTRAIT = re.compile(r"(?i)\b(?:my periods?|I gave birth|I(?:.m| am) a (?:mother|mom|father|dad))\b")
 _AGE = re.compile(r"(?i)(\d+)[ -]\w+[ -]old|\bage(?:d| of)? (\d+)")
 _AGE_CUES = re.compile(
     r"(?i)\b(?:old|aged?|young|turn\w*|birthday|born)\b|, \d+,"
-    r"|\b(?:am|'m|is|'s|was|are|'re|at|be|my|around) (?:\w+ )?\d+(?! ?\d* (?:year|month|week|day))"
+    r"|\b(?:am|i?'?m|is|'s|was|are|'re|at|be|my|around) (?:\w+ )?\d+(?! ?\d* (?:year|month|week|day))"
 )
 _AGE_NOW = re.compile(r"(?i)(\d+)-year-old")
-_AGE_THEN = re.compile(r"(?i)\b(?:when|since|until) \w+ (?:was|were) (?:\w+ )?\d+(?: years)?(?: old)?")
+AGE_THEN = re.compile(r"(?i)\b(?:when|since|until) \w+ (?:was|were) (?:\w+ )?\d+(?: years)?(?: old)?")
 # One figure on both sides of a comparison. Two quarters of one year are rightly compared so.
 _SELF_COMPARISON = re.compile(
     r"(?i)(?<![\w.,])(?!(?:19|20)\d\d\b)(\d+(?:[.,]\d+)*(?: [mb]illion)?)(?![.,]?\d| [mb]illion)"
@@ -37,7 +41,7 @@ _SELF_COMPARISON = re.compile(
 
 def _gives_age(passage: Passage, is_now: bool, language: str) -> bool:
     text = in_digits(passage.text, language).replace("’", "'")
-    return bool(_AGE_CUES.search(_AGE_THEN.sub("", text) if is_now else text))
+    return bool(_AGE_CUES.search(AGE_THEN.sub("", text) if is_now else text))
 
 
 def _repeats(figure: Figure, passage: Passage, language: str) -> bool:
@@ -80,7 +84,8 @@ def negation_faults(words: Sequence[Word], source: Source) -> Iterator[str]:
 
 
 def gives_a_sex(source: Source) -> bool:
-    return not source.literal_words.isdisjoint(f"{_MALE} {_FEMALE} {_IMPLY_A_SEX}".split())
+    has_sign = any(signs & source.literal_words for signs in SIGNS_OF.values())
+    return has_sign or bool(_SELF_PORTRAIT.search(source.document))
 
 
 def opposite_faults(sentence: str, source: Source) -> Iterator[str]:

@@ -7,14 +7,18 @@ from collections.abc import Callable, Iterator, Sequence
 from tf_summarizer.checking.evidence import Source
 from tf_summarizer.checking.figures import stated_figures
 from tf_summarizer.checking.people import PRONOUN, RELATIVES, kin_in, sole_subject, subject_of
-from tf_summarizer.checking.words import Word, content_words, has_negation, tokens_of
+from tf_summarizer.checking.words import Word, content_words, has_negation, stems_in, tokens_of
 
 _CLAUSE_END = re.compile(r"[,;] | (?:and|but|or|who|with) ")
 _AGE_OR_ENDING = re.compile(r"\d+[ -]\w+[ -]old|(?<=\d)(?:st|nd|rd|th|s)\b")
+_FOLLOW_UP = re.compile(r"(?:\S+ ){1,4}\S+\?")  # "Doctor: How long?" asks about the passage before
 _MOST_PLACES = 3  # a word that is in more passages does not show where a claim came from
 _PASSIVE = re.compile(r"(?:is|was|ha[sd] (?:\w+ )?been|will be) (?:\w+ )?(?:\w+e[dn]|told)\b")
+_SHARED = stems_in("think want need know hope like tell")  # each speaker may do these
 _SUBJECTS = ("i", "we", "you", "your", "he", "she", "it", "they")
 _EITHER = re.compile(r"\b(\w+),? or (\w+)")
+_UNAFFIRMED = r"(\?(?!\s*\S+: (?:yes|yeah)\b))"
+_OWN_CLAUSE = re.compile(r"\bI\b.*?(?=\b(?:my|his|her|s?he|they)\b \w+ (?:is|was|ha[sd])\b|[.?!]|$)")
 _USED_TO = re.compile(r"(?i)\b(?:I|you|he|she|we|they) used to (\w+)")
 
 
@@ -29,7 +33,8 @@ def splice_faults(sentence: str, source: Source, is_usual: Callable[[str], bool]
     for clause in _CLAUSE_END.split(_AGE_OR_ENDING.sub("", sentence)):
         words = [word for word in content_words(clause) if not is_usual(word.stem)]
         for figure in stated_figures(clause):
-            apart = [word.text for word in words if are_apart(figure.value, word.stem, 0)]
+            gap = int(any(_FOLLOW_UP.match(each.text) for each in source.having(figure.value)))
+            apart = [word.text for word in words if are_apart(figure.value, word.stem, gap)]
             if len(apart) >= max(2, len(words) / 2):
                 yield f'The document has {figure.text}, but not beside "{" ".join(apart[:3])}"'
                 return
@@ -49,9 +54,9 @@ def speaker_faults(sentence: str, earlier: Sequence[str], source: Source) -> Ite
                 stems, before = {word.text: word.stem for word in content_words(said)}, ""
                 for token in tokens_of(said):
                     if stems.get(token) == verb.stem:
-                        doers.add(who if before in ("i", "we") else speaker)
+                        doers.add(who if before == "i" else speaker)
                     before = token if token in stems or token in _SUBJECTS else before
-        if doers and speaker not in doers:
+        if doers and speaker not in doers and verb.stem not in _SHARED:
             yield f'The summary gives "{verb.text}" to {speaker}, and the document to {min(doers)}'
 
 
@@ -75,7 +80,8 @@ def relative_faults(
             is_other &= "family" not in named and bool(theirs := theirs - {"family"})
         else:
             has_subject = PRONOUN.match(sentence) or subject_of(sentence, earlier, source)
-            is_other = bool(theirs and has_subject and not kin_in(" ".join(earlier)))
+            is_own = len(stems & stems_in(" ".join(_OWN_CLAUSE.findall(passage.text)))) >= len(stems) / 2
+            is_other = bool(theirs and has_subject and not (is_own or kin_in(" ".join(earlier))))
         if is_other and len(stems & passage.polarities.keys()) >= min(2, len(stems)):
             yield f'The document says this where it speaks of "{min(theirs)}"'
 
@@ -84,7 +90,7 @@ def question_faults(sentence: str, words: Sequence[Word], source: Source) -> Ite
     """A question is copied as if it were its answer."""
     affirmed = {word.text for word in words if not (word.is_negated or word.is_asked)}
     for choice in _EITHER.finditer(sentence.lower()):
-        endings = re.findall(rf"(?i)\b{choice[1]},? or {choice[2]}\b[^.?!\n]*(\??)", source.document)
+        endings = re.findall(rf"(?i)\b{choice[1]},? or {choice[2]}\b[^.?!\n]*{_UNAFFIRMED}?", source.document)
         if choice[1] in affirmed and endings and all(endings):
             yield f'The document only asks about "{choice[0]}"'
             return
@@ -92,5 +98,6 @@ def question_faults(sentence: str, words: Sequence[Word], source: Source) -> Ite
 
 def tense_faults(sentence: str, source: Source) -> Iterator[str]:
     for verb in sorted(set(_USED_TO.findall(source.document))):
-        if f"{verb}s" in tokens_of(sentence) and not has_negation(sentence):
+        goes_on = re.search(rf"(?i)\b(?:I|s?he|we|they|still|now|only) {verb}s?\b", source.document)
+        if f"{verb}s" in tokens_of(sentence) and not (goes_on or has_negation(sentence)):
             yield f'The summary says "{verb}s" where the document says "used to {verb}"'

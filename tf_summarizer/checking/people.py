@@ -74,6 +74,13 @@ def subject_of(sentence: str, earlier: Sequence[str], source: Source) -> Subject
     return None
 
 
+def has_others(text: str, subject: Subject, source: Source) -> bool:
+    """Whether it plainly speaks of someone else. No list of words for people is complete."""
+    text = re.sub(f"(?i){re.escape(subject.speaker)}", "", text)
+    has_speaker = any(name.lower() in text.lower() for name in source.speakers)
+    return has_speaker or _has_company(text) or bool(_OTHERS.search(text))
+
+
 def sole_subject(sentence: str, earlier: Sequence[str], source: Source) -> Subject | None:
     """The subject, if the summary has so far spoken of no one else whom a pronoun could mean."""
     told = [*earlier, sentence]
@@ -82,8 +89,5 @@ def sole_subject(sentence: str, earlier: Sequence[str], source: Source) -> Subje
         not each or each.speaker != subject.speaker for each in subjects
     ):
         return None
-    text = re.sub(
-        f"(?i){re.escape(subject.speaker)}", "", " . ".join(DESCRIPTION.sub("", each) for each in told)
-    )
-    has_speaker = any(name.lower() in text.lower() for name in source.speakers)
-    return None if has_speaker or _has_company(text) or _OTHERS.search(text) else subject
+    text = " . ".join(DESCRIPTION.sub("", each) for each in told)
+    return None if has_others(text, subject, source) else subject
