@@ -141,6 +141,12 @@ def test_a_large_models_paraphrase_is_doubted_only_beside_another_document(parap
             "The board met in the old town hall in May.",
         ),
         ("Doctor: Any pain while walking? Patient: No.", "Pain while walking.", "No pain while walking."),
+        (
+            "Doctor: Your lawyer called.\nPatient: I am the cook there.",
+            "The patient is a lawyer.",
+            "The patient is a cook.",
+        ),
+        ("Doctor: Are you on insulin?\nPatient: I am not taking anything.", "On insulin.", "Not on insulin."),
         ("I don't smoke. I drink wine.", "She does not drink wine.", "She does not smoke and drinks wine."),
     ],
 )
@@ -152,6 +158,7 @@ def test_a_near_miss_is_doubted(document, false, true):
     ("document", "true"),
     [
         ("Doctor: Married? Patient: No sir, I'm single.", "The patient is single."),
+        ("Doctor: Any fever?\nPatient: I don't know. It felt like a fever.", "Felt like a fever."),
         ("The drug is used to treat asthma.", "The drug treats asthma."),
         ("Doctor: Any illness?\nPatient: I have diabetes, like my mother.", "The patient has diabetes."),
         (

@@ -16,6 +16,9 @@ _MOST_PLACES = 3  # a word that is in more passages does not show where a claim 
 _PASSIVE = re.compile(r"(?:is|was|ha[sd] (?:\w+ )?been|will be) (?:\w+ )?(?:\w+e[dn]|told)\b")
 _SHARED = stems_in("think want need know hope like tell")  # each speaker may do these
 _SUBJECTS = ("i", "we", "you", "your", "he", "she", "it", "they")
+_ROLE = re.compile(r"is an? (?:\S+-old )?(?!patient)([a-z]+)(?: member)?(?:[.,]| (?:who|for|with|at|in)\b)")
+_DEFINITE = ("the", "my", "your", "his", "her")
+_BEING = re.compile(r"(?i)(?:\b(?:am|are|as|you)|['’](?:m|re))$")
 _EITHER = re.compile(r"\b(\w+),? or (\w+)")
 _UNAFFIRMED = r"(\?(?!\s*\S+: (?:yes|yeah)\b))"
 _OWN_CLAUSE = re.compile(r"\bI\b.*?(?=\b(?:my|his|her|s?he|they)\b \w+ (?:is|was|ha[sd])\b|[.?!]|$)")
@@ -58,6 +61,16 @@ def speaker_faults(sentence: str, earlier: Sequence[str], source: Source) -> Ite
                     before = token if token in stems or token in _SUBJECTS else before
         if doers and speaker not in doers and verb.stem not in _SHARED:
             yield f'The summary gives "{verb.text}" to {speaker}, and the document to {min(doers)}'
+
+
+def role_faults(sentence: str, earlier: Sequence[str], source: Source) -> Iterator[str]:
+    """As in "The patient is a psychiatrist", from "your psychiatrist"."""
+    if (subject := subject_of(sentence, earlier, source)) and (role := _ROLE.match(subject.rest)):
+        mentions = re.findall(rf"(?i)(\S+) (\S+) {role[1]}\b", f". . {source.document}")
+        if mentions and all(
+            word.lower() in _DEFINITE and not _BEING.search(before) for before, word in mentions
+        ):
+            yield f'The summary calls {subject.speaker} "{role[1]}", who is someone else in the document'
 
 
 def pronoun_faults(sentence: str, earlier: Sequence[str], source: Source) -> Iterator[str]:

@@ -47,7 +47,10 @@ _IDIOMS = re.compile(
 )
 _HESITATION = r"(?i)\W*(?:(?:um+|uh+|oh|well|hm+|ah|actually)\W+)*"
 _YES = re.compile(_HESITATION + r"(?:yes|yeah|yep|yup|sure|i do\b(?! not))")
-_NO = re.compile(_HESITATION + r"(?:no|nope|nah|not|never|none|nothing|i do(?:n't| not))\b")
+_NO = re.compile(
+    _HESITATION + r"(?:no|nope|nah|not|never|none|nothing|i(?: do| have| am|'m|'ve)(?:n't| not| never))\b"
+    r"(?! (?:\w+ )?(?:sure|know|remember)\b)"
+)
 
 
 @functools.lru_cache(2**16)
