@@ -147,6 +147,11 @@ def test_a_large_models_paraphrase_is_doubted_only_beside_another_document(parap
             "The patient is a cook.",
         ),
         ("Doctor: Are you on insulin?\nPatient: I am not taking anything.", "On insulin.", "Not on insulin."),
+        (
+            "Profit was $3.23 in 2021, and $3.35 in 2020.",
+            "Profit was $3.23. Profit was $3.35.",
+            "Profit in 2021 was $3.23. Profit in 2020 was $3.35.",
+        ),
         ("I don't smoke. I drink wine.", "She does not drink wine.", "She does not smoke and drinks wine."),
     ],
 )

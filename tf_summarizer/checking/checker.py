@@ -9,7 +9,7 @@ from typing import Any
 
 from tf_summarizer.checking.corrections import corrected
 from tf_summarizer.checking.evidence import Passage, Source
-from tf_summarizer.checking.faults import figure_faults, negation_faults, opposite_faults
+from tf_summarizer.checking.faults import figure_faults, negation_faults, opposite_faults, rival_faults
 from tf_summarizer.checking.figures import stated_figures
 from tf_summarizer.checking.languages import is_english
 from tf_summarizer.checking.lexicon import Lexicon, chance_of, request_term
@@ -143,6 +143,7 @@ class Checker:
         faults += [
             *negation_faults(words, source),
             *opposite_faults(sentence, source),
+            *rival_faults(sentence, earlier),
             *pronoun_faults(sentence, earlier, source),
             *speaker_faults(sentence, earlier, source),
             *role_faults(sentence, earlier, source),

@@ -37,6 +37,7 @@ _SELF_COMPARISON = re.compile(
     r"(?i)(?<![\w.,])(?!(?:19|20)\d\d\b)(\d+(?:[.,]\d+)*(?: [mb]illion)?)(?![.,]?\d| [mb]illion)"
     r"(?:[^\d;]{0,30}\b(?:versus|vs|compared|against|than)\b[^\d;]{0,40}|%? to \W?)\1(?![.,]?\d| [mb]illion)"
 )
+_QUANTITY = re.compile(r"(?<![\w.])(?!(?:19|20)\d\d\b)\d+(?:[.,]\d+)*(?:%? to \W?\d+(?:[.,]\d+)*)?")
 
 
 def _gives_age(passage: Passage, is_now: bool, language: str) -> bool:
@@ -62,6 +63,13 @@ def figure_faults(sentence: str, source: Source, language: str) -> Iterator[str]
         for figure in stated_figures(match[1]):
             if not any(_repeats(figure, each, language) for each in source.having(figure.value)):
                 yield f"The summary compares {match[1]} with itself"
+
+
+def rival_faults(sentence: str, earlier: Sequence[str]) -> Iterator[str]:
+    """The summary has already said the same words with another figure, so one of the two is wrong."""
+    frame, count = _QUANTITY.subn("#", sentence)
+    if count == 1 and any(each != sentence and _QUANTITY.sub("#", each) == frame for each in earlier):
+        yield "The summary gives two figures for one thing"
 
 
 def negation_faults(words: Sequence[Word], source: Source) -> Iterator[str]:
