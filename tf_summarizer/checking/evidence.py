@@ -27,10 +27,7 @@ class Passage:
     space: str  # what follows it
     polarities: dict[str, set[bool]]  # for each stem: True if it is affirmed here, False if it is denied
     figures: set[str]
-    speaker: str  # in a dialogue, who was speaking before it
-
-    def turns(self) -> list[tuple[str, str]]:
-        return _turns(pieces_of(self.text), self.speaker)
+    turns: list[tuple[str, str]]  # who says each piece, and its words
 
 
 def _turns(pieces: Sequence[str], speaker: str) -> list[tuple[str, str]]:
@@ -63,8 +60,8 @@ def _goes_on(held: list[str], piece: str) -> bool:
     return is_question or is_bare_answer or is_cut_figure
 
 
-def _polarities(pieces: list[str]) -> dict[str, set[bool]]:
-    said = [text for _, text in _turns(pieces, "")]
+def _polarities(pieces: list[str], said: list[str]) -> dict[str, set[bool]]:
+    """`said` is each piece without its speaker's name."""
     answer = next((answer_in(text) for text in said[1:] if not text.rstrip().endswith("?")), None)
     polarities: dict[str, set[bool]] = {
         word.stem: set() for piece in pieces for word in content_words(piece[:32])
@@ -79,24 +76,25 @@ class Source:
     def __init__(self, document: str, language: str) -> None:
         self.document, self.passages = document, list[Passage]()
         self.inverted_index: dict[str, list[int]] = {}  # the passages that have each stem or figure
-        speakers = [""]
+        self.turns = list[tuple[str, str]]()
         for start, pieces in _with_answers(document):
             whole = "".join(pieces)
             text = whole.rstrip()
+            turns = _turns(pieces, self.turns[-1][0] if self.turns else "")
             passage = Passage(
                 start,
                 start + len(text),
                 text,
                 whole[len(text) :],
-                _polarities(pieces),
+                _polarities(pieces, [said for _, said in turns]),
                 known_figures(text, language),
-                speakers[-1],
+                turns,
             )
-            speakers += [speaker for speaker, _ in _turns(pieces, speakers[-1])]
+            self.turns += turns
             for term in (*passage.polarities, *passage.figures):
                 self.inverted_index.setdefault(term, []).append(len(self.passages))
             self.passages.append(passage)
-        self.speakers = sorted(set(speakers) - {""})
+        self.speakers = sorted({speaker for speaker, _ in self.turns} - {""})
 
     @functools.cached_property
     def figures(self) -> set[str]:
@@ -109,10 +107,6 @@ class Source:
     @functools.cached_property
     def literal_words(self) -> set[str]:
         return literal_words(self.document)
-
-    @functools.cached_property
-    def turns(self) -> list[tuple[str, str]]:
-        return [turn for passage in self.passages for turn in passage.turns()]
 
     @functools.cached_property
     def interviewee(self) -> str | None:

@@ -53,7 +53,7 @@ def speaker_faults(sentence: str, earlier: Sequence[str], source: Source) -> Ite
     for verb in content_words("" if _PASSIVE.match(rest) else rest)[:1]:
         doers = set()
         for passage in source.having(verb.stem):
-            for who, said in passage.turns():
+            for who, said in passage.turns:
                 stems, before = {word.text: word.stem for word in content_words(said)}, ""
                 for token in tokens_of(said):
                     if stems.get(token) == verb.stem:
@@ -110,7 +110,10 @@ def question_faults(sentence: str, words: Sequence[Word], source: Source) -> Ite
 
 
 def tense_faults(sentence: str, source: Source) -> Iterator[str]:
+    if has_negation(sentence):
+        return
+    tokens = tokens_of(sentence)
     for verb in sorted(set(_USED_TO.findall(source.document))):
-        goes_on = re.search(rf"(?i)\b(?:I|s?he|we|they|still|now|only) {verb}s?\b", source.document)
-        if f"{verb}s" in tokens_of(sentence) and not (goes_on or has_negation(sentence)):
+        goes_on = rf"(?i)\b(?:I|s?he|we|they|still|now|only) {verb}s?\b"
+        if f"{verb}s" in tokens and not re.search(goes_on, source.document):
             yield f'The summary says "{verb}s" where the document says "used to {verb}"'
