@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from tf_summarizer.checking.figures import is_known, known_figures, stated_figures
+from tf_summarizer.checking.figures import NOT_A_YEAR, NUMBER, is_known, known_figures, stated_figures
 from tf_summarizer.data.reading import Record
 
 _UNIT = r"%?(?: (?:[mb]illion|[mb]ln|percent|pct|cents|per|diluted|share))*"
@@ -13,7 +13,7 @@ _COMPARISON = re.compile(
     rf"(?im)(?P<kept>\d{_UNIT})"
     r"(?:,? (?P<bracket>\()?(?:as )?(?:versus|vs\.?|compared (?:to|with)|(?<=, |.\()(?:up|down) from)) "
     r"(?:(?!and |but |while |which )[a-z/]+ ){0,6}"
-    rf"(?P<figure>\W?(?!(?:19|20)\d\d\b)\d+(?:[.,]\d+)*{_UNIT}){_PERIOD}(?(bracket)\))(?=[;!]|\.(?!\w)|$)"
+    rf"(?P<figure>\W?{NOT_A_YEAR}{NUMBER}{_UNIT}){_PERIOD}(?(bracket)\))(?=[;!]|\.(?!\w)|$)"
 )
 _OFTEN = 0.02  # of the rows. A search favours a set phrase, and writes it three times as often as they do.
 

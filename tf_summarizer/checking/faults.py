@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tf_summarizer.checking.evidence import Passage, Source
-from tf_summarizer.checking.figures import Figure, is_known, stated_figures
+from tf_summarizer.checking.figures import NOT_A_YEAR, NUMBER, Figure, is_known, stated_figures
 from tf_summarizer.checking.words import Word, has_negation, literal_words
 from tf_summarizer.data.numbers import in_digits
 
@@ -34,10 +34,10 @@ _AGE_NOW = re.compile(r"(?i)(\d+)-year-old")
 AGE_THEN = re.compile(r"(?i)\b(?:when|since|until) \w+ (?:was|were) (?:\w+ )?\d+(?: years)?(?: old)?")
 # One figure on both sides of a comparison. Two quarters of one year are rightly compared so.
 _SELF_COMPARISON = re.compile(
-    r"(?i)(?<![\w.,])(?!(?:19|20)\d\d\b)(\d+(?:[.,]\d+)*(?: [mb]illion)?)(?![.,]?\d| [mb]illion)"
+    rf"(?i)(?<![\w.,]){NOT_A_YEAR}({NUMBER}(?: [mb]illion)?)(?![.,]?\d| [mb]illion)"
     r"(?:[^\d;]{0,30}\b(?:versus|vs|compared|against|than)\b[^\d;]{0,40}|%? to \W?)\1(?![.,]?\d| [mb]illion)"
 )
-_QUANTITY = re.compile(r"(?<![\w.])(?!(?:19|20)\d\d\b)\d+(?:[.,]\d+)*(?:%? to \W?\d+(?:[.,]\d+)*)?")
+_QUANTITY = re.compile(rf"(?<![\w.]){NOT_A_YEAR}{NUMBER}(?:%? to \W?{NUMBER})?")
 
 
 def _gives_age(passage: Passage, is_now: bool, language: str) -> bool:

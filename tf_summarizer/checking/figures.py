@@ -8,8 +8,10 @@ from typing import NamedTuple
 
 from tf_summarizer.data.numbers import in_digits
 
-_DIGITS = re.compile(r"\d+(?:[.,]\d+)*")
-_WRITTEN = re.compile(r"(?<![^\W\d_])(?<!\d)(?<!\d[.,])\d+(?:[.,]\d+)*")  # "B12" and "Q3" are names
+NUMBER = r"\d+(?:[.,]\d+)*"
+NOT_A_YEAR = r"(?!(?:19|20)\d\d\b)"
+_DIGITS = re.compile(NUMBER)
+_WRITTEN = re.compile(rf"(?<![^\W\d_])(?<!\d)(?<!\d[.,]){NUMBER}")  # "B12" and "Q3" are names
 _THOUSANDS = re.compile(r",(?=\d{3}(?!\d))")
 _TOKENIZED = re.compile(r"(?<=\d[.,]) (?=\d)")  # "13, 000"
 _SAID_IN_PARTS = re.compile(r"\b\d{1,2}(?:[ -](?:oh? )?\d{1,2})+\b")  # "nineteen eighty three", "one forty"
